@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test test-integration lint install components constraints
+
+demo: .venv/.installed
+	$(BIN)/fedloom demo
+
+test: lint
+	$(BIN)/pytest -n 2
+
+# Needs the programs that .ci/run installs. A test whose program is missing skips, unless CI=true.
+test-integration: install .tools/kfp-2.15
+	$(BIN)/pytest -m integration -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/.installed-dev
+
+# Writes each component's component.yaml and README.md from its component.py.
+components: install
+	$(BIN)/python .ci/components.py
+
+# Pins what .venv holds now, after an upgrade or a new dependency.
+constraints:
+	$(BIN)/python .ci/pin.py > constraints.new && mv constraints.new constraints.txt
+
+# The schemas of the oldest Kubeflow Pipelines that compiled pipelines must suit.
+.tools/kfp-2.15: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ \
+		kfp-pipeline-spec==2.15.0 kfp-kubernetes==2.15.0
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing fedloom into .venv. The first time takes a few minutes."
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev,lora]'
+	@touch $@ .venv/.installed

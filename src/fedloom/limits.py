@@ -1,0 +1,15 @@
+"""Bounds on what fedloom accepts. Each is far above real use; the docs list them."""
+
+# The fewest rows behind any statistic, category name, gradient or metric that leaves a site.
+MIN_ROWS = 10
+
+MAX_SITES = 1_000  # blind sums cannot wrap below 2,048 sites
+MAX_ROWS = 1_000_000_000
+MAX_COLUMNS = 20_000
+MAX_CLASSES = 10_000
+MAX_FILE_BYTES = 4 * 2**20  # the federation file
+MAX_NESTING = 20
+MAX_COMMIT_BYTES = 64 * 2**20
+MAX_PAYLOAD_BYTES = 64 * 2**30
+MAX_UPDATE = 1e6  # the change of one weight in one round
+MAX_STATISTIC = 1e18  # any other number in an upload; its square still fits a float32
