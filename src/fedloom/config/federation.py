@@ -1,0 +1,216 @@
+"""The keys of the federation file."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveInt, field_validator, model_validator
+
+from fedloom import limits
+from fedloom.config.files import FileFormat
+from fedloom.config.kubernetes import Kubernetes
+from fedloom.config.learning import Aggregation, Model, Recipe, Task, Training
+from fedloom.config.values import Name, Seconds, Source, Text, Texts
+from fedloom.errors import InputError
+from fedloom.frozen import Frozen
+from fedloom.methods.weighting import RULES
+from fedloom.names import COORDINATOR, listed
+from fedloom.storage import is_url
+
+Mode = Literal["horizontal", "vertical", "hybrid"]
+_ROUTING_WEIGHTINGS = ("equal", "size", "contribution")
+
+
+class Member(Frozen):
+    key: str | None = None
+    kubernetes: Kubernetes = Field(default_factory=Kubernetes)
+
+
+class Site(Member):
+    data: Source | None = None  # another organisation's copy of the file need not know it
+    ignore: Texts | None = None
+    columns: Texts | None = None
+    format: FileFormat | None = None
+    max_rows: PositiveInt | None = None
+    model: Model | None = None
+    weight: float | None = Field(None, ge=0.001, le=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        if isinstance(value, dict | Site):
+            return value
+        return {} if value is None else {"data": value}
+
+
+class Mlflow(Frozen):
+    uri: Text | None = None
+    experiment: Text | None = None
+    model: Text | None = None
+    alias: str | None = Field(None, pattern=r"^[\w-]+$")
+
+    @field_validator("alias")
+    @classmethod
+    def _not_reserved(cls, alias: str | None) -> str | None:
+        if alias and (alias.lower() == "latest" or (alias[0] in "vV" and alias[1:].isdigit())):
+            raise ValueError("MLflow reserves the aliases latest, v1, v2 and so on")
+        return alias
+
+
+class Federation(Frozen):
+    name: Name
+    mode: Mode = "horizontal"
+    task: Task = "classification"
+    label: Text | None = None
+    id: Text | None = None
+    ignore: Texts = ()
+    columns: Texts = ()
+    format: FileFormat = Field(default_factory=FileFormat)
+    sites: dict[Name, Site] = Field(min_length=1, max_length=limits.MAX_SITES)
+    coordinator: Member = Field(default_factory=Member)
+
+    model: Model = Field(default_factory=Model)
+    training: Training = Field(default_factory=Training)
+    rounds: PositiveInt = 20
+    patience: int = Field(5, ge=0)
+    seed: int = Field(0, ge=0)
+    validation: float = Field(0.15, ge=0, le=0.9)
+    test: Source | None = None
+    start_from: Text | None = None
+    compare_alone: bool = False
+    precision: Literal["float32", "float64"] = "float32"
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    threads: PositiveInt = 1
+
+    weighting: str = "contribution"
+    aggregation: Aggregation = Field(default_factory=Aggregation)
+    pair_threshold: float | None = Field(None, ge=0)
+
+    share_labels: bool = False
+    share_models: bool | None = None  # None: the runner decides
+    scores_to: Texts = ()
+
+    quorum: PositiveInt | None = None
+    deadline: Seconds = 3600.0
+    wait: Seconds = 3600.0
+    exchange: Text | None = None
+    mlflow: Mlflow = Field(default_factory=Mlflow)
+    keep_models: Literal["best", "all"] = "best"
+    kubernetes: Kubernetes = Field(default_factory=Kubernetes)
+
+    folder: str = ""  # where the file lies; filled in when it is read
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_weighting(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and keys.get("mode") == "vertical":
+            return {"weighting": "equal", **keys}
+        return keys
+
+    @field_validator("weighting")
+    @classmethod
+    def _known_rule(cls, rule: str) -> str:
+        if rule not in RULES:
+            raise ValueError(f"expected one of {', '.join(RULES)}")
+        return rule
+
+    @field_validator("sites", mode="wrap")
+    @classmethod
+    def _distinct_sites(cls, given: Any, validate: Any) -> dict[str, Site]:
+        sites = validate(given)
+        if len(sites) < len(given):
+            raise ValueError("two sites have the same name but for spaces or accents")
+        if COORDINATOR in sites:
+            raise ValueError(f"no site may be named {COORDINATOR}")
+        # One order everywhere, so that the order in the file changes nothing.
+        return dict(sorted(sites.items()))
+
+    @model_validator(mode="after")
+    def _keys_fit_together(self) -> Self:
+        if self.uses_ids and self.id is None:
+            raise ValueError(f"mode: {self.mode} needs id, the column that identifies a person")
+        if self.id is not None and self.id == self.label:
+            raise ValueError("id and label name the same column")
+        if self.quorum is not None and self.quorum > len(self.sites):
+            raise ValueError(f"quorum is {self.quorum}, but there are {len(self.sites)} sites")
+        if self.training.correct_drift and self.aggregation.type != "mean":
+            raise ValueError("training.correct_drift needs aggregation: mean")
+        if strangers := [name for name in self.scores_to if name not in self.sites]:
+            raise ValueError(f"scores_to names {listed(strangers)}, which is not a site")
+        if unusable := [key for key, used in self._foreign_keys().items() if used]:
+            raise ValueError(f"mode: {self.mode} has no use for {', '.join(unusable)}")
+        return self
+
+    def _foreign_keys(self) -> dict[str, object]:
+        """The keys that belong to other modes, and whether each is set."""
+        foreign: dict[str, object] = {}
+        if self.uses_ids:
+            # These modes train on labels and row weights that a user's loss would not see.
+            foreign |= {"training.loss": self.training.loss, "training.fit": self.training.fit}
+        if self.mode == "vertical":
+            return foreign | {
+                "test": self.test is not None,
+                "keep_models": self.keep_models == "all",
+                "training.correct_drift": self.training.correct_drift,
+                "training.metrics": self.training.metrics,
+                "aggregation": self.aggregation.type != "mean",
+                f"weighting: {self.weighting}": self.weighting not in _ROUTING_WEIGHTINGS,
+            }
+        return foreign | {
+            "share_labels": self.share_labels,
+            "share_models": self.share_models is not None,
+            "scores_to": self.scores_to,
+            "a site's model": any(site.model for site in self.sites.values()),
+            "a site's weight": any(site.weight for site in self.sites.values()),
+        }
+
+    @property
+    def members(self) -> dict[str, Member]:
+        return {COORDINATOR: self.coordinator, **self.sites}
+
+    @property
+    def uses_ids(self) -> bool:
+        """Whether sites match their rows by ID, and route gradients for them."""
+        return self.mode != "horizontal"
+
+    @property
+    def needed(self) -> int:
+        """How many sites a round needs."""
+        return self.quorum or len(self.sites) // 2 + 1
+
+    @property
+    def recipe(self) -> Recipe:
+        vertical = self.mode == "vertical"
+        recipe = self.training.recipe(self.task, model=self.model.type, vertical=vertical)
+        # Corrections cancel in a weighted mean, and in nothing else.
+        return recipe if self.aggregation.type == "mean" else replace(recipe, correct_drift=False)
+
+    def site(self, name: str) -> Site:
+        if name not in self.sites:
+            raise InputError(f"There is no site '{name}'. The sites are {listed(self.sites)}.")
+        return self.sites[name]
+
+    def member(self, name: str) -> Member:
+        return self.coordinator if name == COORDINATOR else self.site(name)
+
+    def with_data(self, sources: Mapping[str, Any]) -> Self:
+        """With other data for the sites that are named."""
+        changed = {n: self.site(n).model_copy(update={"data": data}) for n, data in sources.items()}
+        return self.model_copy(update={"sites": self.sites | changed})
+
+    def model_of(self, site: str) -> Model:
+        return self.site(site).model or self.model
+
+    def locate(self, path: str) -> str:
+        """A path of the file, which counts from the file's folder, as one that works anywhere."""
+        if is_url(path):
+            return path
+        return os.path.normpath(Path(self.folder, Path(path).expanduser()).absolute())
+
+    def for_runner(self, *, resident: bool) -> Self:
+        """Sites that run apart keep their vertical models to themselves, unless told otherwise."""
+        if self.mode != "vertical" or self.share_models is not None:
+            return self
+        return self.model_copy(update={"share_models": not resident})

@@ -1,0 +1,93 @@
+"""The job: the settings in which all copies of a federation file must agree."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from fedloom.config import hooks
+from fedloom.config.federation import Federation
+from fedloom.config.values import is_hook
+
+Settings = dict[str, str]  # flat, with dotted keys
+
+_SHARED = {
+    "name",
+    "mode",
+    "task",
+    "label",
+    "id",
+    "model",
+    "training",
+    "seed",
+    "validation",
+    "start_from",
+    "compare_alone",
+    "precision",
+    "weighting",
+    "aggregation",
+    "share_labels",
+    "share_models",
+    "scores_to",
+}
+_SHOWN = _SHARED | {"rounds", "patience", "ignore", "deadline", "keep_models", "threads"}
+
+
+def job(federation: Federation) -> Settings:
+    """Defaults are left out, so that a key added in a later release changes no stored job."""
+    settings = {"sites": _text(tuple(federation.sites))}
+    for key, value in _leaves(federation, _SHARED, defaults=False):
+        # A label may look like a reference too, as in `result:final`.
+        is_code = key.startswith(("model.", "training.")) and is_hook(value)
+        settings[key] = hooks.identity(value, federation.folder) if is_code else _text(value)
+    for name, site in federation.sites.items():
+        for key, value in _leaves(site, {"max_rows", "weight"}, defaults=False):
+            settings[f"sites.{name}.{key}"] = _text(value)
+    if federation.start_from and not federation.start_from.startswith("models:/"):
+        settings["start_from"] = "a folder"  # its path is local
+    return settings
+
+
+def parameters(federation: Federation, job: Settings) -> Settings:
+    """The settings as people compare them, defaults included. No path or address is among them."""
+    values = dict(_leaves(federation, _SHOWN, defaults=True))
+    recipe = federation.recipe
+    values |= {f"training.{f.name}": getattr(recipe, f.name) for f in dataclasses.fields(recipe)}
+    values |= {"sites": tuple(federation.sites), "quorum": federation.needed}
+    shown = {key: _text(value) for key, value in values.items() if value not in (None, ())}
+    return shown | job
+
+
+def fingerprint(settings: Mapping[str, str]) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def differences(theirs: Mapping[str, str], ours: Mapping[str, str]) -> list[str]:
+    return [
+        f"{key} is {ours.get(key, 'the default')} here but {theirs.get(key, 'the default')} there"
+        for key in sorted({*theirs, *ours})
+        if theirs.get(key) != ours.get(key)
+    ]
+
+
+def _leaves(
+    block: BaseModel, keys: set[str] | None, *, defaults: bool
+) -> Iterator[tuple[str, Any]]:
+    for key, field in type(block).model_fields.items():
+        value = getattr(block, key)
+        if keys is not None and key not in keys:
+            continue
+        if isinstance(value, BaseModel):
+            for inner, leaf in _leaves(value, None, defaults=defaults):
+                yield f"{key}.{inner}", leaf
+        elif defaults or value != field.default:
+            yield key, value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, tuple | bool):
+        return json.dumps(value, ensure_ascii=False)
+    return str(value)

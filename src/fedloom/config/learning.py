@@ -1,0 +1,168 @@
+"""The keys that say what is trained and how: `model`, `training` and `aggregation`."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveInt, field_validator, model_validator
+
+from fedloom.config.values import Hook, is_hook
+from fedloom.frozen import Frozen
+from fedloom.methods import schedule
+
+Task = Literal["classification", "regression"]
+OPTIMIZERS = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop"}
+
+
+class Model(Frozen):
+    type: Literal["linear", "mlp", "custom"] = "linear"
+    hidden: tuple[PositiveInt, ...] = Field((), max_length=100)
+    factory: Hook | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        if isinstance(value, str) and ":" not in value:
+            if value not in ("linear", "mlp"):
+                raise ValueError("expected linear, mlp, file.py:factory or package.module:factory")
+            value = {"type": value}
+        elif hasattr(value, "state_dict") and not isinstance(value, type):
+            raise ValueError("pass a function that builds the model, not the model itself")
+        elif not isinstance(value, dict | Model):
+            value = {"type": "custom", "factory": value}
+        if isinstance(value, dict) and value.get("type") == "mlp":
+            value = {"hidden": (128, 64), **value}
+        return value
+
+    @model_validator(mode="after")
+    def _fits_type(self) -> Self:
+        if bool(self.hidden) != (self.type == "mlp"):
+            raise ValueError("hidden lists the layer sizes of type: mlp, and needs at least one")
+        if (self.factory is not None) != (self.type == "custom"):
+            raise ValueError("name your own model as model: file.py:factory")
+        return self
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Local training with every default filled in."""
+
+    optimizer: Hook = "sgd"
+    epochs: int = 2
+    min_steps: int = 20
+    batch_size: int = 64
+    learning_rate: float | None = 0.05  # None: the optimizer's own
+    momentum: float | None = 0.9
+    weight_decay: float | None = None
+    decay: float = 0.9  # of the rate, from round to round
+    anneal: bool = False  # the rate falls to 0 within a round
+    clip: float = 2.0
+    proximal: float = 0.0
+    correct_drift: bool = False
+
+    @property
+    def sgd_rate(self) -> float:
+        return self.learning_rate or 0.001  # as torch has it
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a step is no more than the rate times the gradient."""
+        return not (self.momentum or self.weight_decay or self.clip or self.proximal)
+
+    def schedule(self, rows: int, round: int) -> schedule.Schedule:
+        return schedule.plan(
+            rows,
+            batch_size=self.batch_size,
+            epochs=self.epochs,
+            min_steps=self.min_steps,
+            scale=self.decay ** (round - 1),
+            anneal=self.anneal,
+        )
+
+
+class Training(Frozen):
+    """The `training` block. A key left out is None here and gets its value in `recipe`."""
+
+    optimizer: Any = None
+    epochs: PositiveInt | None = None
+    min_steps: int | None = Field(None, ge=0)
+    batch_size: PositiveInt | None = None
+    learning_rate: float | None = Field(None, gt=0)
+    momentum: float | None = Field(None, ge=0, lt=1)
+    weight_decay: float | None = Field(None, ge=0)
+    decay: float | None = Field(None, gt=0, le=1)
+    anneal: bool | None = None
+    clip: float | None = Field(None, ge=0)
+    proximal: float | None = Field(None, ge=0)
+    correct_drift: bool | None = None
+    loss: Hook | None = None
+    metrics: Hook | None = None
+    fit: Hook | None = None
+
+    @field_validator("optimizer")
+    @classmethod
+    def _known_optimizer(cls, value: Any) -> Any:
+        if value is None or is_hook(value):
+            return value
+        if str(value).lower() not in OPTIMIZERS:
+            raise ValueError(f"expected {', '.join(OPTIMIZERS)} or file.py:function")
+        return str(value).lower()
+
+    @model_validator(mode="after")
+    def _momentum_has_a_use(self) -> Self:
+        if self.momentum is not None and self.optimizer not in (None, "sgd", "rmsprop"):
+            raise ValueError("momentum belongs to the optimizers sgd and rmsprop")
+        if self.correct_drift and (self.fit or self.optimizer not in (None, "sgd")):
+            raise ValueError("correct_drift needs fedloom's own loop, with sgd")
+        return self
+
+    @property
+    def hooks(self) -> dict[str, Hook]:
+        """The user's own functions, by key."""
+        named = {key: getattr(self, key) for key in ("optimizer", "loss", "metrics", "fit")}
+        return {key: hook for key, hook in named.items() if is_hook(hook)}
+
+    def recipe(self, task: Task, *, model: str, vertical: bool) -> Recipe:
+        defaults: dict[str, Any] = {}
+        if self.optimizer is not None:
+            defaults = _AS_TORCH_HAS_IT
+        elif vertical:
+            defaults = _VERTICAL
+        elif self.fit is None:
+            defaults = _BUILT_IN.get(model, {})
+        if task == "regression" and self.optimizer is None and not vertical:
+            defaults = {**defaults, "learning_rate": 0.01, "anneal": True}
+        known = {field.name for field in fields(Recipe)}
+        given = {key: value for key, value in self if key in known and value is not None}
+        return Recipe(**{**defaults, **given})
+
+
+_AS_TORCH_HAS_IT = {
+    "learning_rate": None,
+    "momentum": None,
+    "decay": 1.0,
+    "clip": 0.0,
+    "min_steps": 0,
+}
+# These are cheap to train, and on a cluster a round is dear.
+_BUILT_IN: dict[str, dict[str, Any]] = {
+    "linear": {"learning_rate": 0.1, "min_steps": 50, "anneal": True, "correct_drift": True},
+    "mlp": {"learning_rate": 0.03, "min_steps": 30, "epochs": 4},
+}
+_VERTICAL = {
+    **_AS_TORCH_HAS_IT,
+    "optimizer": "adam",
+    "learning_rate": 0.003,
+    "anneal": True,
+    "min_steps": 50,
+}
+
+
+class Aggregation(Frozen):
+    type: Literal["mean", "median", "trimmed_mean", "multi_krum", "fedadam"] = "mean"
+    share: float = Field(0.2, ge=0, lt=0.5)  # of sites to trim at each end, or for Krum to drop
+    learning_rate: float = Field(0.03, gt=0)  # of FedAdam
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        return {"type": value} if isinstance(value, str) else value
