@@ -1,0 +1,294 @@
+"""What each step commits. Arrays travel beside these, as the payloads that the comments name."""
+
+import math
+from typing import Annotated, Any, Self
+
+from numpy.typing import NDArray
+from pydantic import AfterValidator, Field
+
+from fedloom import limits
+from fedloom.data.schema import FeatureProfile, Features, Target, TargetProfile
+from fedloom.errors import ChangedError, public_reason
+from fedloom.frozen import Frozen
+from fedloom.methods.metrics import Metrics, Sum, Tally
+from fedloom.methods.selection import Candidate
+from fedloom.summary import Overlap
+
+_MAX_SENTENCE = 4000
+
+
+def _printable(text: str) -> str:
+    """Another party's words reach terminals and logs, where control characters would act."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+Count = Annotated[int, Field(ge=0, le=limits.MAX_ROWS)]
+Sentence = Annotated[str, Field(max_length=_MAX_SENTENCE), AfterValidator(_printable)]
+Nonce = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+Hashes = dict[str, str]  # of commits, by path
+
+
+class Opening(Frozen):
+    job: dict[str, str]
+    parameters: dict[str, str]  # the job with its defaults, for MLflow
+    nonce: Nonce  # tells apart two trainings of the same id
+    origin: dict[str, str]  # where it runs, such as the KFP run
+
+
+class GroupKey(Frozen):
+    key: str = Field(pattern=r"^[0-9a-f]{64}$", repr=False)
+
+
+class Holding(Frozen):
+    """What all parties know of a site."""
+
+    rows: Count
+    training_rows: Count
+    held_out_rows: Count
+    has_features: bool
+    has_labels: bool
+
+
+class SharedModel(Frozen):
+    """What the coordinator needs to rebuild a vertical site's model, under `share_models`."""
+
+    features: Features
+    type: str = Field(pattern=r"^(linear|mlp|custom)$")
+    hidden: tuple[Annotated[int, Field(gt=0, le=100_000)], ...] = Field(max_length=100)
+
+
+class Registration(Frozen):
+    """Payloads: `ids`, the sorted pseudonyms, and the site's own `receipt`."""
+
+    holding: Holding
+    features: FeatureProfile | None  # a vertical site keeps it to itself
+    target: TargetProfile | None
+    model: SharedModel | None = None
+    notes: tuple[Sentence, ...] = Field(max_length=limits.MAX_COLUMNS)
+
+
+class Receipt(Frozen):
+    """Sealed to the site alone: what it registered with."""
+
+    digest: str
+    rows: int
+    parts: tuple[str, ...] | None
+    # Of a vertical site, whose model is no part of the job and whose columns are its own.
+    model: str = ""
+    features: Features | None = None
+
+
+class Tensor(Frozen):
+    name: str
+    shape: tuple[int, ...]
+
+
+class Layout(Frozen):
+    """How a model lies in one vector: what is trained, then the buffers."""
+
+    parameters: tuple[Tensor, ...]
+    buffers: tuple[Tensor, ...]
+    dtype: str = Field(pattern=r"^float(32|64)$")
+    frozen: str  # the hash of all that does not travel
+
+    @property
+    def trained(self) -> int:
+        return sum(math.prod(tensor.shape) for tensor in self.parameters)
+
+    @property
+    def length(self) -> int:
+        return self.trained + sum(math.prod(tensor.shape) for tensor in self.buffers)
+
+    def difference(self, other: "Layout") -> str | None:
+        ours, theirs = (
+            {tensor.name: tensor.shape for tensor in (*layout.parameters, *layout.buffers)}
+            for layout in (self, other)
+        )
+        for name in ours | theirs:
+            if ours.get(name) != theirs.get(name):
+                here, there = (shapes.get(name, "missing") for shapes in (ours, theirs))
+                return f"{name} is {here} here and {there} there"
+        if self.dtype != other.dtype:
+            return f"precision is {self.dtype} here and {other.dtype} there"
+        return None if self == other else "its frozen weights are not the same"
+
+    def split(self, vector: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """Views of `vector`, by name."""
+        tensors, start = {}, 0
+        for tensor in (*self.parameters, *self.buffers):
+            end = start + math.prod(tensor.shape)
+            tensors[tensor.name], start = vector[start:end].reshape(tensor.shape), end
+        return tensors
+
+
+class StartingPart(Frozen):
+    """A vertical site's part of the model in `start_from`."""
+
+    features: Features
+    layout: Layout
+
+
+class Global(Frozen):
+    """A global model. Payloads: `model`, each site's drift, and FedAdam's two moments."""
+
+    hash: str
+    test: Metrics
+
+
+class Index(Frozen):
+    """Payloads: the first `model`; the coordinator's `survey` and map; what each site needs."""
+
+    holdings: dict[str, Holding]
+    target: Target
+    features: Features | None = None  # these three are None in vertical mode
+    layout: Layout | None = None
+    model: Global | None = None
+    start_from: str | None = None
+    commits: Hashes
+
+
+class Survey(Frozen):
+    overlap: Overlap | None
+    notes: tuple[str, ...]
+
+
+class Turn(Frozen):
+    """The coordinator's word on what happens next. Each attempt at a round is a new turn."""
+
+    number: int = Field(ge=0)  # 0 stands for set-up and is never posted
+    round: int = Field(ge=0)  # to train, or the last one trained if `stop`
+    stop: bool = False
+    early: bool = False
+    best: int | None = None  # so far
+    # Each site's latest round that counted: now, and as of the best round.
+    standing: dict[str, int] = Field(default_factory=dict)
+    standing_at_best: dict[str, int] = Field(default_factory=dict)
+
+    @property
+    def rounds_done(self) -> int:
+        return self.round if self.stop else self.round - 1
+
+    @property
+    def answering_step(self) -> str:
+        """With which the sites answer it."""
+        return "evaluate" if self.stop else "train"
+
+    @property
+    def closing_step(self) -> str:
+        """After which no further answer counts."""
+        return "publish" if self.stop else "weigh"
+
+
+class Failure(Frozen):
+    """A note on one attempt at a step."""
+
+    reason: Sentence
+    fatal: bool = False  # the training cannot go on without mixing different data or jobs
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        reason = public_reason(error)[:_MAX_SENTENCE]
+        return cls(reason=reason, fatal=isinstance(error, ChangedError))
+
+
+class Scored(Frozen):
+    """A site's view of the model that it was given, on its held-out rows."""
+
+    held_out: Tally | None
+    loss_without: Sum | None = None  # vertical: the joint loss with this site left out
+
+    @property
+    def contribution(self) -> float | None:
+        if self.held_out is None or self.loss_without is None:
+            return None
+        return self.loss_without - self.held_out.loss
+
+
+class Upload(Scored):
+    """Payloads: `update` and `evidence`; masked `gradients`; the site's own `state` and `model`."""
+
+    size: float = Field(ge=0, le=limits.MAX_ROWS)  # its training rows, by their weights
+    nonce: Nonce | None = None  # of the pads
+    gain: Sum | None = None  # vertical: how far its own model beats the label prior
+    length: int = Field(0, ge=0, le=limits.MAX_PAYLOAD_BYTES)  # vertical: of its model
+
+
+class Evaluation(Scored):
+    alone: Tally | None = None
+    rounds: int  # that the site's copy of the file allowed at the time
+
+
+class Share(Frozen):
+    weight: float
+    trust: float
+    scale: float = 1.0  # by which its update is clipped
+    contribution: float | None = None
+
+
+class Roster(Frozen):
+    """The result of `weigh`: who counts in a round, and how much. Payload: the rule's `memory`."""
+
+    shares: dict[str, Share]
+    absent: dict[str, str]  # with the reason
+    uploads: dict[str, str]  # the hash of each commit that counts
+    influence: tuple[tuple[float, ...], ...] = ()
+    gains: dict[str, float] = Field(default_factory=dict)  # vertical: each site's first
+    # For `route`: each site's weight in [0, 1], and the round of each upload to add up.
+    routing: dict[str, float] = Field(default_factory=dict)
+    senders: dict[str, int] = Field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+class Contributor(Frozen):
+    weight: int = Field(ge=0)  # in the blind sum
+    nonce: Nonce
+
+
+class Routing(Frozen):
+    """Payloads: for each site, the masked sums for its own IDs and who is in each."""
+
+    contributors: dict[str, Contributor]
+    weights: dict[str, float]  # of all sites, in [0, 1]
+
+
+class Offer(Frozen):
+    """A site's part in a joint scoring. Payloads: `ids`, masked `gradients`, its `receipt`."""
+
+    rows: Count
+    nonce: Nonce | None  # None from a site that has only IDs to give
+
+
+class Cost(Frozen):
+    seconds: float  # of the slowest party
+    bytes: int
+
+
+class Record(Frozen):
+    """A finished round. Sites score the model that they are given, so scores lag by one round."""
+
+    round: int
+    previous: str  # the hash of the record before, or of the index
+    commits: Hashes
+    model: Global | None
+    shares: dict[str, Share]
+    absent: dict[str, str]
+    influence: tuple[tuple[float, ...], ...]  # [k][m], in the order of the sites' names
+    validation: Metrics  # of round - 1, over the sites by their trust
+    site_validation: dict[str, Metrics]  # of round - 1
+    costs: dict[str, Cost]
+    notes: tuple[str, ...]
+    # Carried along, so that the next step needs no earlier record.
+    trust: dict[str, float]
+    standing: dict[str, int]
+    best: Candidate | None
+    standing_at_best: dict[str, int]
+
+
+class Publication(Frozen):
+    """Payloads: the coordinator's `summary`, and each site's."""
+
+    best_round: int
+    standing: dict[str, int]  # vertical: the round of each site's part of the published model
+    weights: dict[str, float]  # vertical: of those parts
+    validation: Metrics  # of the last round, which no record holds yet
+    commits: Hashes
