@@ -1,0 +1,167 @@
+"""A site's labels, whatever kind of source they came from."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedloom import limits
+from fedloom.data import spelling
+from fedloom.data.rows import Floats, Indices, Mask, Request
+from fedloom.data.schema import MAX_MAGNITUDE, MAX_TEXT, Moments, Target, TargetProfile
+from fedloom.errors import InputError
+from fedloom.names import listed
+
+
+def moments(values: Floats) -> Moments | None:
+    """Of the values that are not NaN, if there are enough of them to be told."""
+    if (absent := np.isnan(values)).any():
+        values = values[~absent]
+    if len(values) < limits.MIN_ROWS:
+        return None
+    return Moments(count=len(values), mean=float(values.mean()), deviation=float(values.std()))
+
+
+@dataclass(frozen=True)
+class Labels:
+    owner: str
+    values: Floats  # the number to predict, or an index into `names`; NaN for no label
+    names: tuple[str, ...] | None = None  # None for regression
+    textual: bool = False
+
+    @classmethod
+    def of_classes(
+        cls, request: Request, spellings: Sequence[str], codes: Indices, *, textual: bool = False
+    ) -> Self:
+        """Row i is spelt `spellings[codes[i]]`. A class takes its most frequent spelling."""
+        missing = {*spelling.MISSING, *map(spelling.value_key, request.missing)}
+        counts = np.bincount(codes, minlength=len(spellings))
+        keys = [spelling.value_key(text) for text in spellings]
+        names: dict[str, str] = {}
+        for i in sorted(np.flatnonzero(counts).tolist(), key=lambda i: (-counts[i], spellings[i])):
+            if keys[i] not in missing:
+                names.setdefault(keys[i], spelling.tidy(spellings[i]))
+        order = {key: index for index, key in enumerate(sorted(names))}
+        lookup = np.array([order.get(key, np.nan) for key in keys], np.float64)
+        return cls(request.owner, lookup[codes], tuple(names[key] for key in order), textual)
+
+    @classmethod
+    def of_array(cls, request: Request, y: NDArray[Any]) -> Self:
+        if y.ndim == 0 or y.size != len(y):
+            raise InputError(
+                f"{request.owner} has labels of shape {y.shape}. Each row needs one label: a "
+                "class, not its one-hot form, or a number."
+            )
+        y = y.reshape(-1)
+        if y.dtype.kind not in "biufUS" or (request.task == "regression" and y.dtype.kind in "US"):
+            raise InputError(f"{request.owner} has labels of type {y.dtype}, not numbers.")
+        if y.dtype.kind == "f" and (np.abs(y.astype(np.float64)) > MAX_MAGNITUDE).any():
+            raise InputError(f"{request.owner} has a label that is infinite or too large.")
+        if request.task == "regression":
+            return cls(request.owner, y.astype(np.float64))
+        distinct, codes = np.unique(y, return_inverse=True)
+        spellings = [
+            v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in distinct
+        ]
+        return cls.of_classes(request, spellings, codes, textual=y.dtype.kind in "US")
+
+    @classmethod
+    def joined(cls, request: Request, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        if request.task == "regression":
+            return cls(request.owner, np.concatenate([part.values for part in parts]))
+        spellings, codes = [""], []
+        for part in parts:
+            codes.append(np.nan_to_num(part.values + len(spellings)).astype(np.intp))
+            spellings += part.names or ()
+        return cls.of_classes(request, spellings, np.concatenate(codes), textual=parts[0].textual)
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(json.dumps(self.names).encode() + self.values.tobytes()).digest()
+
+    def take(self, indices: Indices) -> Self:
+        return replace(self, values=self.values[indices])
+
+    def counts(self, rows: Mask | slice = slice(None)) -> Indices:
+        values = self.values[rows]
+        codes = values[~np.isnan(values)].astype(np.intp)
+        return np.bincount(codes, minlength=len(self.names or ()))
+
+    def profile(self, training: Mask) -> TargetProfile:
+        if self.names is None:
+            return TargetProfile(moments=moments(self.values[training]))
+        held, trained = self.counts(), self.counts(training)
+        counts = {name: int(trained[i]) for i, name in enumerate(self.names) if held[i]}
+        self._require_classes(list(counts), int(held.sum()))
+        return TargetProfile(counts=counts, textual=self.textual)
+
+    def encoded(self, target: Target) -> Floats:
+        if self.names is None:
+            return (self.values - target.mean) / target.deviation
+        known = {spelling.value_key(name): index for index, name in enumerate(target.classes)}
+        lookup = np.array([*(known.get(spelling.value_key(n), np.nan) for n in self.names), np.nan])
+        if len(unknown := np.flatnonzero(np.isnan(lookup[:-1]) & (self.counts() > 0))):
+            raise InputError(
+                f"{self.owner} has a class that the model does not know.",
+                f"It is {self.names[unknown[0]]!r}, not {listed(target.classes[:20])}.",
+            )
+        return lookup[np.nan_to_num(self.values, nan=-1).astype(np.intp)]
+
+    def _require_classes(self, names: list[str], rows: int) -> None:
+        """Class names are sent as they are, so a label of measurements must stop at the site."""
+        found = f"{self.owner} has {len(names):,} different labels in {rows:,} rows"
+        scattered = len(names) > max(20, rows / 2)
+        keys = [spelling.value_key(name) for name in names]
+        if all(map(spelling.is_number, keys)):
+            fractional = any(not float(key).is_integer() for key in keys)
+            if scattered or len(names) > (min(20, max(2, rows / 2)) if fractional else 1000):
+                raise InputError(f"{found}. To predict a number, set task: regression.")
+        if scattered or len(names) > limits.MAX_CLASSES:
+            raise InputError(
+                f"{found}, too many to be classes. Is label the right column? To predict a "
+                "number, set task: regression."
+            )
+        if any(len(name) > MAX_TEXT for name in names):
+            raise InputError(f"{self.owner} has a label of over {MAX_TEXT:,} characters.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labelled:
+    """The half of `Rows` that is the same for every kind of source."""
+
+    owner: str
+    count: int
+    labels: Labels | None
+    parts: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return self.count
+
+    @property
+    def has_label(self) -> bool:
+        return self.labels is not None
+
+    @property
+    def labelled(self) -> Mask:
+        return ~np.isnan(self.labels.values) if self.labels else np.zeros(self.count, bool)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.remarks)
+
+    def target_profile(self, training: Mask) -> TargetProfile:
+        return self.labels.profile(training) if self.labels else TargetProfile()
+
+    def targets(self, target: Target) -> Floats:
+        return self.labels.encoded(target) if self.labels else np.full(self.count, np.nan)
+
+    def _taken(self, indices: Indices, **fields: Any) -> Self:
+        labels = self.labels and self.labels.take(indices)
+        return replace(self, count=len(indices), labels=labels, **fields)

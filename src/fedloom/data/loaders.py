@@ -1,0 +1,141 @@
+"""Rows from the user's own map-style dataset, which need not fit in memory."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fedloom.data.arrays import Array, Identified, read_ids
+from fedloom.data.labels import Labels
+from fedloom.data.rows import Indices, Mask, Request
+from fedloom.data.schema import FeatureProfile, Features
+from fedloom.errors import FedloomError, InputError
+
+# Enough rows and reads that even a rare augmentation shows itself.
+_SAMPLE = 64
+_READS = 3
+
+
+@dataclass(frozen=True)
+class Subset(Sequence[Any]):
+    dataset: Any
+    indices: Indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.dataset[int(self.indices[position])]
+
+    @property
+    def collate(self) -> Any:
+        """Missing here if it is missing there."""
+        return self.dataset.collate
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoaderRows(Identified):
+    dataset: Any
+
+    @property
+    def has_features(self) -> bool:
+        return True
+
+    @cached_property
+    def digest(self) -> str:
+        """Inputs that differ from read to read are augmented, and say nothing about a change."""
+        reads = {self._sample_digest() for _ in range(_READS)}
+        return self._digest_with(reads.pop() if len(reads) == 1 else b"")
+
+    def take(self, indices: Indices) -> Self:
+        return self._taken(indices, dataset=Subset(self.dataset, np.asarray(indices)))
+
+    def feature_profile(self, training: Mask) -> FeatureProfile:
+        return FeatureProfile(layout="loader")
+
+    def inputs(self, features: Features, dtype: DTypeLike) -> Sequence[Any]:
+        if features.layout == "table":
+            raise InputError(f"{self.owner} has a loader, but the model takes a table.")
+        dataset: Sequence[Any] = self.dataset
+        return dataset
+
+    def _sample_digest(self) -> bytes:
+        content = hashlib.sha256()
+        for position in _sample(self.count):
+            for leaf in _leaves(self.dataset[position][0]):
+                content.update(leaf)
+        return content.digest()
+
+
+def loader_rows(loader: Callable[[], Any], request: Request) -> LoaderRows:
+    where = f"{request.owner}, its loader"
+    try:
+        dataset = loader()
+        if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
+            raise InputError(
+                f"{where}: it returned a {type(dataset).__name__}, not a map-style Dataset with "
+                "__len__ and __getitem__."
+            )
+        y = _labels(dataset, where)
+    except FedloomError:
+        raise
+    except Exception as error:
+        raise InputError(f"{where}: it raised {type(error).__name__}.", str(error)) from error
+    given = getattr(dataset, "ids", None)
+    if given is None and request.id_required:
+        raise InputError(f"{where}: id is set, so the dataset needs an attribute ids.")
+    written, canonical = read_ids(None if given is None else _array(given), request, where)
+    if canonical is not None and len(canonical) != len(y):
+        raise InputError(f"{where}: the dataset has {len(y):,} rows but {len(canonical):,} ids.")
+    return LoaderRows(
+        owner=request.owner,
+        count=len(y),
+        dataset=dataset,
+        labels=Labels.of_array(request, y),
+        ids=canonical,
+        written_ids=written,
+    )
+
+
+def _labels(dataset: Any, where: str) -> Array:
+    def label(position: int) -> Array:
+        item = dataset[position]
+        if not isinstance(item, tuple | list) or len(item) != 2:
+            raise InputError(f"{where}: each item of the dataset must be a pair (x, y).")
+        return _array(item[1]).squeeze()
+
+    count = len(dataset)
+    if (targets := getattr(dataset, "targets", None)) is not None and len(targets) == count:
+        # A target transform makes the items differ from the list, and the items are what counts.
+        listed = _array(targets)
+        if all(np.array_equal(listed[i].squeeze(), label(i)) for i in _sample(count)):
+            return listed
+    return np.array([label(position) for position in range(count)])
+
+
+def _sample(count: int) -> list[int]:
+    size = min(count, _SAMPLE)
+    return [step * count // size for step in range(size)]
+
+
+def _array(value: Any) -> Array:
+    if hasattr(value, "detach"):  # a tensor, perhaps of a type that NumPy lacks
+        value = value.detach().cpu()
+        value = value.float() if str(value.dtype).endswith("bfloat16") else value
+        value = value.numpy()
+    array = np.asarray(value)
+    return np.asarray(array.tolist()) if array.dtype == object else array
+
+
+def _leaves(value: Any) -> Iterator[bytes]:
+    if isinstance(value, Mapping):
+        value = [value[name] for name in sorted(value)]
+    if isinstance(value, tuple | list):
+        for inner in value:
+            yield from _leaves(inner)
+    elif (array := _array(value)).dtype != object:  # an object's bytes are only its address
+        yield array.tobytes()

@@ -1,0 +1,88 @@
+"""A model's raw outputs as a table of predictions, and that table as a CSV file."""
+
+import csv
+import io
+import os
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from fedloom import files
+from fedloom.data import spelling, text
+from fedloom.data.schema import Target
+from fedloom.errors import InputError
+
+_FORMULA = r"^(\s*[=@]|\s*[+-]\s*\S|[\t\r])"
+
+
+def frame(scores: NDArray[Any], target: Target) -> pd.DataFrame:
+    """`scores` has `target.outputs` logits per row, or the standardised value."""
+    scores = np.asarray(scores, np.float64).reshape(len(scores), target.outputs)
+    if target.task == "regression":
+        return pd.DataFrame({"prediction": scores[:, 0] * target.deviation + target.mean})
+    logits = np.vstack([np.zeros(len(scores)), scores.T]) if target.outputs == 1 else scores.T
+    shares = np.exp(logits - logits.max(axis=0))
+    shares /= shares.sum(axis=0)
+    table = {f"p_{name}": share for name, share in zip(target.classes, shares, strict=True)}
+    return pd.DataFrame({"prediction": _classes(target).take(logits.argmax(axis=0)), **table})
+
+
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Writes all or nothing. A text that a spreadsheet would run gains a leading apostrophe."""
+    try:
+        with files.replacing(Path(path)) as stream:
+            _write(frame, stream)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def _classes(target: Target) -> "pd.Index[Any]":
+    """In a type other than text only if writing that type gives the same spelling."""
+    if not target.textual:
+        if set(target.classes) == {"False", "True"}:
+            return pd.Index([name == "True" for name in target.classes])
+        for kind in (int, float):
+            try:
+                values = [kind(name) for name in target.classes]
+            except ValueError:
+                continue
+            if tuple(map(str, values)) == target.classes:
+                return pd.Index(values)
+    return pd.Index(target.classes)
+
+
+def _write(frame: pd.DataFrame, stream: BinaryIO) -> None:
+    header = io.StringIO()
+    names = _guarded(pa.array(list(map(str, frame.columns)), pa.large_string())).to_pylist()
+    csv.writer(header).writerow(names)
+    stream.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+    columns = [_cells(frame.iloc[:, position]) for position in range(len(names))]
+    # Arrow quotes every text or none. A semicolon splits a bare cell in some spreadsheets.
+    needs_quotes = any(
+        pc.match_substring_regex(cells, '[",;\t\r\n]').true_count
+        for cells in filter(text.is_text, columns)
+    )
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, batch_size=16384, quoting_style="needed" if needs_quotes else "none"
+    )
+    pyarrow.csv.write_csv(pa.table(columns, names=names), stream, options)
+
+
+def _cells(series: "pd.Series[Any]") -> pa.Array:
+    cells = text.of_series(series)
+    if pa.types.is_floating(cells.type):
+        values = cells.to_numpy(zero_copy_only=False)
+        if ((values == np.floor(values)) & (np.abs(values) < 1e15)).all():  # classes like 1.0
+            return pc.binary_join_element_wise(text.as_text(cells).cast(pa.string()), ".0", "")
+        return cells
+    return cells if pa.types.is_integer(cells.type) else _guarded(text.as_text(cells))
+
+
+def _guarded(texts: pa.Array) -> pa.Array:
+    return text.mended(texts, _FORMULA, lambda t: t if spelling.is_number(t.strip()) else f"'{t}")

@@ -1,0 +1,100 @@
+"""What a party asks of its data, and the rows that it gets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fedloom.config.files import FileFormat
+from fedloom.config.learning import Task
+from fedloom.data.schema import FeatureProfile, Features, Target, TargetProfile
+
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.integer[Any]]
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Request:
+    owner: str  # how messages begin, such as "Site 'de'"
+    label: str | None
+    task: Task = "classification"
+    id: str | None = None
+    ignore: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()  # names for a file with no header row
+    format: FileFormat = field(default_factory=FileFormat)
+    label_required: bool = True
+    unique_ids: bool = False
+    parts: tuple[str, ...] | None = None  # of a folder; None reads all that are there
+    expected: Features | None = None  # a trained model's columns, which fix the kinds
+    env_prefix: str = "DATA_"
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """The spellings of a missing value beyond the usual ones."""
+        return self.format.missing + (self.expected.missing if self.expected else ())
+
+    @property
+    def id_required(self) -> bool:
+        """Rows that are only scored need no ID, unless they are to be joined by it."""
+        return self.id is not None and (self.expected is None or self.unique_ids)
+
+
+class Ids(Protocol):
+    """Strings in a NumPy or Arrow array."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, part: slice, /) -> "Ids": ...
+    def tolist(self) -> list[str]: ...
+
+
+class Rows(Protocol):
+    def __len__(self) -> int: ...
+
+    @property
+    def ids(self) -> Ids | None:
+        """In canonical spelling."""
+
+    @property
+    def written_ids(self) -> Ids | None:
+        """As the file spells them."""
+
+    @property
+    def labelled(self) -> Mask: ...
+
+    @property
+    def has_label(self) -> bool: ...
+
+    @property
+    def has_features(self) -> bool: ...
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The files that were read from a folder; empty for any other source."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about the reading. They hold no cell value."""
+
+    @property
+    def digest(self) -> str: ...
+
+    @property
+    def missing_cells(self) -> int: ...
+
+    def take(self, indices: Indices) -> Self: ...
+
+    def id_order(self) -> Indices:
+        """A stable sort by canonical ID."""
+
+    def feature_profile(self, training: Mask) -> FeatureProfile: ...
+
+    def target_profile(self, training: Mask) -> TargetProfile: ...
+
+    def inputs(self, features: Features, dtype: DTypeLike) -> NDArray[Any] | Sequence[Any]:
+        """A new C-contiguous array with no NaN, or a loader's map-style dataset."""
+
+    def targets(self, target: Target) -> Floats:
+        """Each row's class index or standardised value; NaN where it has no label."""

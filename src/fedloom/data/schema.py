@@ -1,0 +1,84 @@
+"""What a site tells the coordinator about its data, and what all sites then agree on."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fedloom import limits
+from fedloom.config.learning import Task
+from fedloom.frozen import Frozen
+
+MAX_TEXT = 1_000  # characters in the name of a column, category or class
+MAX_CATEGORIES = 200  # of one column; the rest share the encoding of an unseen one
+MAX_MAGNITUDE = 1e100  # of a cell; squares, summed over all rows, still fit a float64
+
+Kind = Literal["number", "category", "date"]
+Form = Literal["table", "array", "integer array", "loader"]
+
+_Text = Annotated[str, Field(max_length=MAX_TEXT)]
+_Count = Annotated[int, Field(ge=0, le=limits.MAX_ROWS)]
+_Mean = Annotated[float, Field(ge=-2 * MAX_MAGNITUDE, le=2 * MAX_MAGNITUDE)]
+_Deviation = Annotated[float, Field(ge=0, le=4 * MAX_MAGNITUDE)]
+_Spellings = Annotated[tuple[_Text, ...], Field(max_length=100)]
+_Shape = Annotated[tuple[_Count, ...], Field(max_length=16)]
+
+
+class Moments(Frozen):
+    count: int = Field(ge=limits.MIN_ROWS, le=limits.MAX_ROWS)
+    mean: _Mean
+    deviation: _Deviation
+
+
+class ColumnProfile(Frozen):
+    name: _Text
+    kind: Kind | Literal["empty", "identifier"]
+    missing: _Count = 0
+    moments: Moments | None = None  # dates count in days since 1970
+    categories: dict[_Text, _Count] = Field(default_factory=dict, max_length=MAX_CATEGORIES)
+
+
+class FeatureProfile(Frozen):
+    layout: Form = "table"
+    shape: _Shape | None = None  # of one row of an array
+    columns: tuple[ColumnProfile, ...] = Field((), max_length=limits.MAX_COLUMNS)
+    missing: _Spellings = ()  # the site's format.missing
+
+
+class TargetProfile(Frozen):
+    # Training rows per class. A class that only held-out rows have is named with a count of 0.
+    counts: dict[_Text, _Count] = Field(default_factory=dict, max_length=limits.MAX_CLASSES)
+    textual: bool = False  # the source types its labels as text, even those that look like numbers
+    moments: Moments | None = None
+
+
+class Column(Frozen):
+    name: _Text
+    kind: Kind
+    mean: _Mean = 0.0
+    deviation: _Deviation = 0.0
+    categories: tuple[_Text, ...] = Field((), max_length=MAX_CATEGORIES)
+    flags_missing: bool = False  # one more input says whether the cell was empty
+
+    @property
+    def width(self) -> int:
+        return (len(self.categories) if self.kind == "category" else 1) + self.flags_missing
+
+
+class Features(Frozen):
+    layout: Form = "table"
+    shape: _Shape | None = None  # of one encoded row; None for a loader
+    columns: tuple[Column, ...] = Field((), max_length=limits.MAX_COLUMNS)
+    missing: _Spellings = ()  # what all sites took for missing, and so prediction must
+
+
+class Target(Frozen):
+    task: Task
+    name: _Text | None = None
+    classes: tuple[_Text, ...] = Field((), max_length=limits.MAX_CLASSES)
+    textual: bool = False
+    mean: _Mean = 0.0
+    deviation: _Deviation = Field(1.0, gt=0)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if len(self.classes) > 2 else 1
