@@ -1,0 +1,85 @@
+"""A site's encoded rows, as training and scoring take them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import Dataset, default_collate
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    source: Any  # a tensor of all inputs, or a map-style dataset of (x, y)
+    positions: Tensor  # of these rows in `source`, which subsets share without a copy
+    labels: NDArray[np.float64]  # the site's own: class index or standardised target
+    classes: int  # 0 for regression
+    soft: Tensor | None = None  # targets that replace the labels in training
+    weights: Tensor | None = None  # of the rows, with mean 1
+
+    @classmethod
+    def of(cls, inputs: Any, labels: NDArray[np.float64], classes: int) -> Self:
+        source = torch.from_numpy(inputs) if isinstance(inputs, np.ndarray) else inputs
+        return cls(source, torch.arange(len(labels)), labels, classes)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def subset(self, chosen: NDArray[np.bool_]) -> Self:
+        positions = self.positions[torch.from_numpy(chosen)]
+        return type(self)(self.source, positions, self.labels[chosen], self.classes)
+
+    def retargeted(self, soft: NDArray[np.float64], weights: NDArray[np.float64]) -> Self:
+        scaled = weights / weights.mean()
+        return replace(self, soft=torch.from_numpy(soft), weights=torch.from_numpy(scaled))
+
+    def inputs(self, rows: Tensor) -> Any:
+        positions = self.positions.index_select(0, rows)
+        if isinstance(self.source, Tensor):
+            return self.source.index_select(0, positions)
+        collate = getattr(self.source, "collate", default_collate)
+        return collate([self.source[position][0] for position in positions.tolist()])
+
+    def targets(self, rows: Tensor) -> Tensor:
+        """One row per example, with one column per output."""
+        if self.soft is not None:
+            return self.soft.index_select(0, rows)
+        plain = self.plain_targets.index_select(0, rows).unsqueeze(1)
+        return plain == torch.arange(self.classes) if self.classes > 2 else plain
+
+    @cached_property
+    def plain_targets(self) -> Tensor:
+        """As PyTorch's own losses take them: class indices, or values."""
+        labels = torch.from_numpy(self.labels)
+        return labels.long() if self.classes else labels
+
+
+class AsDataset(Dataset[tuple[Any, Tensor]]):
+    """What a user's own loop is given."""
+
+    def __init__(self, examples: Examples, dtype: torch.dtype) -> None:
+        self._source, self._positions = examples.source, examples.positions.tolist()
+        targets = examples.plain_targets
+        self.targets = targets.to(dtype) if targets.is_floating_point() else targets
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, row: int) -> tuple[Any, Tensor]:
+        item = self._source[self._positions[row]]
+        return item if isinstance(self._source, Tensor) else item[0], self.targets[row]
+
+
+def moved(inputs: Any, device: torch.device, dtype: torch.dtype) -> Any:
+    """A batch, of any nesting, on the model's device and in its floating-point type."""
+    if isinstance(inputs, Tensor):
+        return inputs.to(device, dtype if inputs.is_floating_point() else None)
+    if isinstance(inputs, Mapping):
+        return {key: moved(value, device, dtype) for key, value in inputs.items()}
+    if isinstance(inputs, list | tuple):
+        return [moved(value, device, dtype) for value in inputs]
+    return inputs
