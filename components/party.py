@@ -1,0 +1,148 @@
+"""One party in one training: all that a step is given."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fedloom.config import job as jobs
+from fedloom.config.federation import Federation
+from fedloom.data.schema import Features
+from fedloom.errors import ChangedError, FedloomError, InputError
+from fedloom.exchange import keyring
+from fedloom.exchange.address import Address
+from fedloom.exchange.history import INDEX
+from fedloom.exchange.letter import Letter, M
+from fedloom.exchange.mailbox import OPENING, Mailbox
+from fedloom.exchange.messages import Index, Layout, Opening, StartingPart, Turn
+from fedloom.exchange.store import Store
+from fedloom.names import COORDINATOR, party_title, payload_for, segment
+
+T = TypeVar("T")
+SETUP = Turn(number=0, round=0)
+
+
+@dataclass
+class Party:
+    name: str
+    federation: Federation
+    box: Mailbox
+    out: Path | None = None
+    origin: Mapping[str, str] = field(default_factory=dict)
+    known_job: jobs.Settings | None = None
+    # Saves a long-lived process from reading again. No result depends on it.
+    cache: dict[str, Any] = field(default_factory=dict)
+
+    def cached(self, key: str, make: Callable[[], T]) -> T:
+        if key not in self.cache:
+            self.cache[key] = make()
+        value: T = self.cache[key]
+        return value
+
+    @property
+    def sites(self) -> list[str]:
+        return list(self.federation.sites)
+
+    @property
+    def job(self) -> jobs.Settings:
+        return self.known_job or self.cached("job", lambda: jobs.job(self.federation))
+
+    @property
+    def opening(self) -> Opening:
+        return self.cached("opening", lambda: self.box.read(OPENING, Opening).message)
+
+    @property
+    def index_letter(self) -> Letter[Index]:
+        return self.cached("index", lambda: self.box.read(INDEX, Index))
+
+    @property
+    def index(self) -> Index:
+        return self.index_letter.message
+
+    @property
+    def features(self) -> Features:
+        if self.index.features is None:
+            raise FedloomError("A vertical training has no shared columns.")
+        return self.index.features
+
+    @property
+    def layout(self) -> Layout:
+        if self.index.layout is None:
+            raise FedloomError("A vertical training has no global model.")
+        return self.index.layout
+
+    @property
+    def classes(self) -> int:
+        """0 for regression."""
+        return len(self.index.target.classes)
+
+    @property
+    def start_round(self) -> int:
+        """Of the model to beat. Vertical round 0 routes labels, so an earlier model comes next."""
+        return int(self.federation.mode == "vertical" and self.index.start_from is not None)
+
+    def starting_part(self, site: str) -> StartingPart | None:
+        payload, letter = payload_for(site, "start"), self.index_letter
+        if not letter.has(payload):
+            return None
+        return self.cached(payload, lambda: letter.enclosure(payload, StartingPart))
+
+    def has_done(self, step: str, round: int = 0) -> bool:
+        return self.box.verified(Address(self.name, step, round)) is not None
+
+    def from_coordinator(self, step: str, round: int, kind: type[M]) -> Letter[M]:
+        return self.box.read(Address(COORDINATOR, step, round), kind)
+
+    def check_job(self) -> None:
+        """A party runs only the job in its own copy of the file."""
+        if differences := jobs.differences(self.opening.job, self.job):
+            raise ChangedError(
+                f"{party_title(self.name)} has another job than the one that training "
+                f"'{self.box.training}' was opened with: {'; '.join(differences)}. "
+                "Make the settings match, or start a new training."
+            )
+
+    def adopting_job(self) -> "Party":
+        """For reading a training of either runner: takes from it what the runner decided."""
+        if self.federation.mode == "vertical" and self.box.has(OPENING):
+            shared = self.opening.job.get("share_models") == "true"
+            self.federation = self.federation.model_copy(update={"share_models": shared})
+        return self
+
+    def turn(self) -> Turn:
+        """The coordinator's latest word."""
+        turn: Turn | None = self.cache.get("turn")
+        if turn is None:
+            last = max(self.box.rounds(COORDINATOR, "turn"), default=0)
+            turn = self.from_coordinator("turn", last, Turn).message if last else SETUP
+        while newer := self.box.find(Address(COORDINATOR, "turn", turn.number + 1), Turn):
+            turn = newer.message
+        self.cache["turn"] = turn
+        return turn
+
+
+def join(
+    federation: Federation,
+    name: str,
+    training_id: str,
+    *,
+    key_folder: Path | None = None,
+    out: Path | None = None,
+    origin: Mapping[str, str] | None = None,
+    job: jobs.Settings | None = None,
+) -> Party:
+    federation.member(name)
+    address = exchange_address(federation, training_id)
+    directory = keyring.public_keys(federation)
+    private = keyring.matching_private_key(name, directory, key_folder)
+    box = Mailbox(Store(address), training_id, name, private, directory)
+    return Party(name, federation, box, out, origin or {}, job)
+
+
+def exchange_address(federation: Federation, training_id: str) -> str:
+    if federation.exchange is None:
+        raise InputError("The federation file needs exchange: a folder or bucket that all reach.")
+    if not training_id.strip():
+        raise InputError("The training id is empty.")
+    root = federation.locate(federation.exchange).rstrip("/")
+    return f"{root}/{segment(federation.name)}/{segment(training_id)}"

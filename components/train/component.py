@@ -1,0 +1,18 @@
+"""Local training: trains the round's model on one site's rows.
+
+It also scores the incoming model on the site's held-out rows.
+
+If it fails, crashes or passes `deadline` in a round, it posts an absence and the task succeeds, so
+that the round can go on with a quorum. In round 0 the task fails.
+"""
+
+from kfp.dsl import Artifact, Dataset, Input
+
+from fedloom.components.signature import component
+
+
+@component
+def train(training: Input[Artifact], site: str, round: int, data: Input[Dataset] = None) -> None:
+    from fedloom.components import pod
+
+    pod.contribute("train", training, site, round, data)

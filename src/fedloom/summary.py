@@ -1,0 +1,78 @@
+"""What a finished training reports: `summary.json`, and the value that `fedloom.run` returns."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from fedloom.frozen import Frozen
+from fedloom.methods.metrics import Metrics
+from fedloom.methods.verdicts import Standing
+
+
+class SiteSummary(Frozen):
+    rows: int
+    held_out_rows: int
+    weight: float  # its share in the last round
+    trust: float  # the factor by which its contribution scaled that share
+    rounds_absent: tuple[int, ...]
+    # Of the following, a site's own copy of the summary has only its own.
+    absences: dict[int, str] = Field(default_factory=dict)  # why, by round
+    contribution: float | None = None  # over the run; vertical: the loss that it takes off
+    standing: Standing = "unrated"
+    verdict: str = ""
+    swapped: tuple[tuple[str, str], ...] = ()  # classes whose labels look exchanged
+    metrics: Metrics = Field(default_factory=dict)  # of the published model, on its held-out rows
+    alone: Metrics = Field(default_factory=dict)  # of a model that it trained alone, on the same
+    notes: tuple[str, ...] = ()
+
+
+class Overlap(Frozen):
+    ids: int  # distinct, over all sites
+    occurrences: dict[int, int]  # how many IDs are held by so many sites
+    shared: tuple[tuple[int, ...], ...]  # IDs in common, site by site in the order of the names
+
+
+class Pair(Frozen):
+    sites: tuple[str, str]
+    relation: str  # homogeneous or heterogeneous
+
+
+class Tracked(Frozen):
+    run_id: str
+    model_uri: str | None = None  # None where the sites keep their models
+    alias: str | None = None  # set if it points to this model
+    tracking_uri: str = ""
+    experiment_id: str = ""
+
+
+class Summary(Frozen):
+    status: Literal["finished"] = "finished"
+    name: str
+    mode: str
+    task: str
+    training_id: str
+    rounds: int
+    best_round: int
+    stopped_early: bool
+    # "validation" and, with a test set, "test": the published model. "start": round 0, held out.
+    metrics: dict[str, Metrics]
+    beats_start: bool | None  # None: nothing was held out to tell by
+    missed_best_round: tuple[str, ...] = ()  # the sites absent from the published model's round
+    start_from: str | None = None  # the model that was round 0
+    sites: dict[str, SiteSummary]
+    pairs: tuple[Pair, ...] = ()
+    overlap: Overlap | None = None
+    notes: tuple[str, ...] = ()
+    model_hash: str | None  # None where the sites keep their models
+    record_hash: str  # of the last record, which vouches for all before it
+    mlflow: Tracked | None = None
+
+    @property
+    def deserves_alias(self) -> bool:
+        return bool(self.beats_start) and not self.missed_best_round
+
+
+def headline(metrics: Metrics) -> str:
+    """The two or three figures that say most, as in "accuracy 0.82, auc 0.89"."""
+    shown = [name for name in ("accuracy", "auc", "r2", "mae") if metrics.get(name) is not None]
+    return ", ".join(f"{name} {metrics[name]:.4g}" for name in (*shown, "loss") if name in metrics)
