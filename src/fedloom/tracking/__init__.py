@@ -1,0 +1,1 @@
+"""MLflow and the report, both of them views of the exchange."""

@@ -1,0 +1,114 @@
+"""Turns a model folder into an MLflow model, by adding the files of MLflow's documented format.
+
+Writing them here takes milliseconds, where `mlflow.pyfunc.save_model` would cost the import of
+MLflow and a second copy of the weights.
+"""
+
+import importlib.metadata
+import json
+import platform
+import shutil
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fedloom.learning.card import GLOBAL, ModelCard, read_card
+from fedloom.tracking import pyfunc
+
+_LOADER = "fedloom_pyfunc"
+# What loading and prediction import. A test holds this list to the code.
+_NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "torch")
+
+
+def package(model_folder: Path) -> None:
+    card = read_card(model_folder)
+    _bundle_code(model_folder / "code")
+    requirements, python = _requirements(card), platform.python_version()
+    documents = {
+        "MLmodel": {
+            "flavors": {
+                "python_function": {
+                    "loader_module": _LOADER,
+                    "code": "code",
+                    "python_version": python,
+                    "env": {"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
+                }
+            },
+            "signature": {
+                "inputs": _inputs(card),
+                "outputs": _outputs(card),
+                "params": None,
+            },
+            "metadata": {"mode": card.mode, "model_hash": card.hash},
+            "mlflow_version": importlib.metadata.version("mlflow"),
+            "model_uuid": card.hash[:32],
+        },
+        "python_env.yaml": {
+            "python": python,
+            "build_dependencies": ["pip"],
+            "dependencies": ["-r requirements.txt"],
+        },
+        "conda.yaml": {
+            "name": "mlflow-env",
+            "channels": ["conda-forge"],
+            "dependencies": [f"python={python}", "pip", {"pip": requirements}],
+        },
+    }
+    (model_folder / "requirements.txt").write_text("".join(f"{line}\n" for line in requirements))
+    for name, document in documents.items():
+        (model_folder / name).write_text(yaml.safe_dump(document))
+
+
+def _bundle_code(into: Path) -> None:
+    """As one archive, since MLflow sends each file in a request of its own."""
+    into.mkdir(exist_ok=True)
+    shutil.copyfile(pyfunc.__file__, into / f"{_LOADER}.py")
+    root = Path(__file__).parents[1]
+    with zipfile.ZipFile(into / pyfunc.ARCHIVE, "w") as archive:
+        for file in sorted(root.rglob("*.py")):
+            name = f"fedloom/{file.relative_to(root).as_posix()}"
+            archive.writestr(zipfile.ZipInfo(name), file.read_bytes())
+
+
+def _requirements(card: ModelCard) -> list[str]:
+    names = set(_NEEDED)
+    if modules := {m for part in card.parts.values() for m in part.requires} - {*names, "fedloom"}:
+        owners = importlib.metadata.packages_distributions()
+        names |= {name for module in modules for name in owners.get(module, ())}
+    # No index serves a local version such as 2.13.0+cpu.
+    return [f"{n}=={importlib.metadata.version(n).partition('+')[0]}" for n in sorted(names)]
+
+
+def _inputs(card: ModelCard) -> str | None:
+    """Names without types: MLflow would refuse whole numbers for `double`, and codes for `string`.
+
+    It also refuses an array of any type but the declared one, so a model for arrays declares none.
+    """
+    if any(part.features.layout != "table" for part in card.parts.values()):
+        return None
+    vertical = card.mode == "vertical"  # a row needs the columns of only some sites
+    columns = [
+        _column(f"{site}.{column.name}" if vertical else column.name, "any", required=not vertical)
+        for site, part in card.parts.items()
+        for column in part.features.columns
+    ]
+    return json.dumps([*_id_column(card), *columns])
+
+
+def _outputs(card: ModelCard) -> str:
+    target = card.target
+    kind = "double" if target.task == "regression" else "string" if target.textual else "any"
+    columns = [_column("prediction", kind), *(_column(f"p_{c}", "double") for c in target.classes)]
+    scorers = [_column("sites", "string")] if card.mode == "vertical" else []
+    return json.dumps([*_id_column(card), *columns, *scorers])
+
+
+def _id_column(card: ModelCard) -> list[dict[str, Any]]:
+    """Handed back with the predictions. MLflow drops a column that the signature lacks."""
+    return [_column(card.id, "any", required=False)] if card.id and GLOBAL in card.parts else []
+
+
+def _column(name: str, kind: str, *, required: bool = True) -> dict[str, Any]:
+    return {"type": kind, "name": name, "required": required}

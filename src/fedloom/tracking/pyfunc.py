@@ -1,0 +1,36 @@
+"""MLflow's way into a fedloom model. Each model folder holds a copy of this file.
+
+It imports fedloom late, since that may have to come from the archive beside the copy.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+ARCHIVE = "fedloom.zip"
+
+
+class Model:
+    def __init__(self, folder: Path) -> None:
+        from fedloom.learning.predictor import Predictor
+
+        self.predictor = Predictor(folder)
+
+    def predict(self, model_input: Any) -> Any:
+        from mlflow.exceptions import MlflowException
+
+        from fedloom.errors import InputError
+
+        try:
+            return self.predictor.predict(model_input)
+        except InputError as error:
+            # A server then answers 400 with the message, in place of a traceback.
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+
+
+def _load_pyfunc(path: str) -> Model:
+    # Last on the path, so that it never hides an installed fedloom.
+    archive = str(Path(path, "code", ARCHIVE).absolute())
+    if archive not in sys.path:
+        sys.path.append(archive)
+    return Model(Path(path))

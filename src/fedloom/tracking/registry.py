@@ -1,0 +1,115 @@
+"""Versions and aliases in MLflow's model registry."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedloom.config.federation import Mlflow
+from fedloom.errors import InputError
+from fedloom.tracking import library
+from fedloom.tracking.connection import Connection, error_code, tolerating
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities.model_registry import ModelVersion
+
+    from fedloom.tracking.run import Run
+
+NAME = r"[^/:@?#%]+"  # MLflow refuses these in a model's name, or misreads them in its address
+_ADDRESS = re.compile(rf"models:/(?P<name>{NAME})(/(?P<version>\d+|latest)|@(?P<alias>[\w-]+))/?")
+_HASH, _PUBLISHED, _ALIASED = "fedloom.model_hash", "fedloom.published_at", "fedloom.aliased."
+_MISSING = "RESOURCE_DOES_NOT_EXIST"
+
+
+def download(uri: str, settings: Mlflow, into: Path) -> tuple[Path, str] | None:
+    """The model's folder and its address by version. None if the model or alias is yet to come."""
+    address = _ADDRESS.fullmatch(uri)
+    if address is None:
+        raise InputError(f"'{uri}' names no model. Expected models:/NAME/3 or models:/NAME@ALIAS.")
+    connection = Connection(settings)
+    if connection.file and not connection.file.exists():
+        return None
+    with connection.session() as client:
+        from mlflow.artifacts import download_artifacts
+
+        name, number = address["name"], _resolve(client, **address.groupdict())
+        if number is None:
+            return None
+        source = client.get_model_version_download_uri(name, number)
+        into.mkdir(parents=True, exist_ok=True)
+        with library.our_defaults(library.TRANSFER):
+            folder = download_artifacts(source, dst_path=str(into), tracking_uri=connection.uri)
+        return Path(folder), f"models:/{name}/{number}"
+
+
+def find(client: "MlflowClient", name: str, run: "Run", hash: str) -> "ModelVersion | None":
+    """Of twins made in a race, the first stays."""
+    twins = sorted(
+        (
+            version
+            for version in client.search_model_versions(f"run_id = '{run.id}'")
+            if version.name == name and version.tags.get(_HASH) == hash
+        ),
+        key=lambda version: int(version.version),
+    )
+    for twin in twins[1:]:
+        with tolerating(_MISSING):
+            client.delete_model_version(name, twin.version)
+    return twins[0] if twins else None
+
+
+def register(
+    client: "MlflowClient", name: str, run: "Run", hash: str, *, path: str, at: float, about: str
+) -> "ModelVersion":
+    """`path` is the model's place among the run's artifacts, and `at` when it was published."""
+    with tolerating("RESOURCE_ALREADY_EXISTS"):
+        client.create_registered_model(name)
+    version: ModelVersion = client.create_model_version(
+        name,
+        f"{run.artifact_uri}/{path}",
+        run.id,
+        tags={_HASH: hash, _PUBLISHED: repr(at)},
+        description=about,
+    )
+    return find(client, name, run, hash) or version
+
+
+def promote(client: "MlflowClient", version: "ModelVersion", alias: str) -> None:
+    """Once only, so that a repeat does not undo what a person has done with the alias since."""
+    if _ALIASED + alias in version.tags:
+        return
+    holder = holder_of(client, version.name, alias)
+    if holder is None or _published(client.get_model_version(version.name, holder)) <= _published(
+        version
+    ):
+        client.set_registered_model_alias(version.name, alias, version.version)
+        client.set_model_version_tag(version.name, version.version, _ALIASED + alias, "true")
+
+
+def holder_of(client: "MlflowClient", name: str, alias: str) -> str | None:
+    number = client.get_registered_model(name).aliases.get(alias)
+    return None if number is None else str(number)
+
+
+def _published(version: "ModelVersion") -> float:
+    """A version's number does not tell: `track` may register an old model late."""
+    return float(version.tags.get(_PUBLISHED, version.creation_timestamp / 1000))
+
+
+def _resolve(
+    client: "MlflowClient", name: str, version: str | None, alias: str | None
+) -> str | None:
+    try:
+        model = client.get_registered_model(name)
+    except Exception as error:
+        if error_code(error) != _MISSING:
+            raise
+        return None
+    newest = max((int(latest.version) for latest in model.latest_versions or ()), default=None)
+    if newest is None or "latest" in (version, alias):
+        return None if newest is None else str(newest)
+    if version is None:
+        return holder_of(client, name, str(alias))
+    with tolerating(_MISSING):
+        return str(client.get_model_version(name, version).version)
+    raise InputError(f"The model '{name}' has no version {version}. Its newest is {newest}.")

@@ -1,0 +1,198 @@
+"""A training's result in plain sentences, and figures as people read them."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from fedloom.exchange.history import History
+from fedloom.methods.metrics import Metrics
+from fedloom.names import party_title
+from fedloom.summary import SiteSummary, Summary
+
+STANDINGS = {"suspect": "needs a look", "unsure": "unclear", "helps": "helps", "unrated": "unrated"}
+_TITLES = {"auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+_PERCENT = ("accuracy", "balanced_accuracy")
+_MAX_NAMED, _MAX_EXPLAINED = 6, 3
+
+
+def opening(history: History, summary: Summary) -> list[str]:
+    """How good the model is, which sites helped, and which need a look."""
+    paragraphs = [
+        f"{_quality(summary)} {_course(history, summary)}",
+        f"{_helpers(summary)} {_payoff(summary)}",
+        *_concerns(summary),
+    ]
+    return [paragraph.strip() for paragraph in paragraphs if paragraph.strip()]
+
+
+def shown_metrics(summary: Summary) -> tuple[str, ...]:
+    """The first is the one that sites are compared by."""
+    return ("accuracy", "auc") if summary.task == "classification" else ("rmse", "r2")
+
+
+def title(metric: str) -> str:
+    return _TITLES.get(metric) or metric.replace("_", " ").capitalize()
+
+
+def figure(metric: str, value: float | None) -> str:
+    if value is None:
+        return "\N{EN DASH}"
+    if metric in _PERCENT:
+        return f"{value:.1%}"
+    return f"{value:.3f}" if metric in ("auc", "r2") else number(value)
+
+
+def number(value: float) -> str:
+    """Three significant digits, and no exponent for a size that people write out."""
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value + 0.0:.3g}"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def shortened(name: str) -> str:
+    """Cut in the middle, since long names tend to differ at the end."""
+    return name if len(name) <= 24 else f"{name[:11]}\N{HORIZONTAL ELLIPSIS}{name[-12:]}"
+
+
+def pairs(summary: Summary) -> list[str]:
+    """Not those with a suspect site: an influence that is measured on wrong labels says little."""
+    suspects, sentences = set(_standing(summary, "suspect")), []
+    for relation, plain in (("homogeneous", "Alike"), ("heterogeneous", "At odds")):
+        found = [
+            " and ".join(pair.sites)
+            for pair in summary.pairs
+            if pair.relation == relation and not suspects & set(pair.sites)
+        ]
+        if found[4:]:
+            found[3:] = [f"and {len(found) - 3} more pairs"]
+        if found:
+            sentences.append(f"{plain} ({relation}): {'; '.join(found)}.")
+    return sentences
+
+
+def gain(site: SiteSummary, metric: str) -> float | None:
+    """Positive where the federated model beats the one that the site trained alone."""
+    together, alone = site.metrics.get(metric), site.alone.get(metric)
+    if together is None or alone is None:
+        return None
+    return together - alone if metric in _PERCENT else alone - together
+
+
+def gain_in_words(site: SiteSummary, metric: str) -> str:
+    gained = gain(site, metric)
+    if not gained:
+        return "" if gained is None else "the same"
+    size = f"{abs(gained) * 100:.1f} points" if metric in _PERCENT else number(abs(gained))
+    return f"{size} {'better' if gained > 0 else 'worse'}"
+
+
+def absences(site: SiteSummary) -> list[tuple[str, str]]:
+    """The rounds that it missed, as in "2-4, 7", for each reason."""
+    rounds = defaultdict(list)
+    for round in site.rounds_absent:
+        rounds[site.absences.get(round, "")].append(round)
+    return [(_ranges(missed), reason) for reason, missed in rounds.items()]
+
+
+def _ranges(rounds: Iterable[int]) -> str:
+    stretches = itertools.groupby(enumerate(sorted(rounds)), lambda pair: pair[1] - pair[0])
+    runs = [[round for _, round in stretch] for _, stretch in stretches]
+    return ", ".join(f"{r[0]}\N{EN DASH}{r[-1]}" if len(r) > 1 else str(r[0]) for r in runs)
+
+
+def _quality(summary: Summary) -> str:
+    held_out, test = summary.metrics.get("validation"), summary.metrics.get("test")
+    scores = test or held_out
+    if not scores:
+        return "No rows were held out and there is no test set, so the model has not been scored."
+    doubted = summary.mode != "vertical" and any(s.trust < 0.5 for s in summary.sites.values())
+    rows = "the test set" if test else f"the {'trusted ' * doubted}sites' held-out rows"
+    return f"On {rows}, the model {_performance(summary, scores)}."
+
+
+def _performance(summary: Summary, scores: Metrics) -> str:
+    if summary.task == "classification":
+        main, other = f"is right {figure('accuracy', scores.get('accuracy'))} of the time", "auc"
+    else:
+        main, other = f"is off by {figure('mae', scores.get('mae'))} on average", "r2"
+    if scores.get(other) is None:
+        return main
+    return f"{main} ({title(other)} {figure(other, scores[other])})"
+
+
+def _course(history: History, summary: Summary) -> str:
+    start = history.index.start_from
+    if summary.best_round == 0:
+        return f"It is still {start}: {count(summary.rounds, 'round')} did not improve on it."
+    text = f"It comes from round {summary.best_round} of {summary.rounds}"
+    text += (
+        "; training stopped when the held-out loss no longer fell."
+        if summary.stopped_early
+        else "."
+    )
+    if summary.beats_start is False:
+        return f"{text} It is no better than {start or 'an untrained model'}."
+    return f"{text} It beats {start}, where it began." if start and summary.beats_start else text
+
+
+def _standing(summary: Summary, standing: str) -> list[str]:
+    """Those who contribute most come first."""
+    names = [name for name, site in summary.sites.items() if site.standing == standing]
+    return sorted(names, key=lambda name: -(summary.sites[name].contribution or 0))
+
+
+def _helpers(summary: Summary) -> str:
+    helped, unclear = _standing(summary, "helps"), _standing(summary, "unsure")
+    total, sentences = len(summary.sites), []
+    if len(_standing(summary, "unrated")) == total:
+        return f"{count(total, 'site')} took part, and none was rated."
+    if len(helped) == total > 1:
+        sentences.append("Both sites helped." if total == 2 else f"All {total} sites helped.")
+    elif len(helped) > _MAX_NAMED:
+        sentences.append(f"{len(helped)} of {total} sites helped, led by {_listed(helped[:3])}.")
+    elif helped:
+        sentences.append(f"{len(helped)} of {count(total, 'site')} helped: {_listed(helped)}.")
+    if unclear:
+        sentences.append(f"There is no clear sign of help from {_listed(unclear)}.")
+    return " ".join(sentences)
+
+
+def _payoff(summary: Summary) -> str:
+    metric = shown_metrics(summary)[0]
+    outcomes: dict[str, list[str]] = {"better": [], "the same": [], "worse": []}
+    for name, site in summary.sites.items():
+        if (gained := gain(site, metric)) is not None:
+            outcomes["better" if gained > 0 else "worse" if gained else "the same"].append(name)
+    told = [
+        f"{outcome} at {names[0] if len(names) == 1 else count(len(names), 'site')}"
+        for outcome, names in outcomes.items()
+        if names
+    ]
+    return f"Compared with training alone, the model does {_listed(told)}." if told else ""
+
+
+def _concerns(summary: Summary) -> list[str]:
+    suspects = _standing(summary, "suspect")[::-1]
+    if len(suspects) > _MAX_EXPLAINED:
+        found = [f"{len(suspects)} sites need a look: {_listed(suspects)}. The table says why."]
+    else:
+        found = [
+            f"{party_title(name)} needs a look. {summary.sites[name].verdict}" for name in suspects
+        ]
+    if absent := [name for name, site in summary.sites.items() if site.rounds_absent]:
+        text = f"Missing from at least one round: {_listed(absent)}."
+        if summary.missed_best_round:
+            text += f" The model's own round lacked {_listed(summary.missed_best_round)}."
+        found.append(text)
+    return found
+
+
+def _listed(names: Sequence[str]) -> str:
+    if len(names) > _MAX_NAMED:
+        names = [*names[: _MAX_NAMED - 1], f"{len(names) - _MAX_NAMED + 1} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,227 @@
+"""Brings MLflow up to date with a training's history, however often and however late."""
+
+import json
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import safetensors.numpy
+
+from fedloom.config.federation import Mlflow
+from fedloom.errors import InputError, TrackingError
+from fedloom.exchange.history import History
+from fedloom.learning import card
+from fedloom.names import slug
+from fedloom.summary import Summary, Tracked
+from fedloom.tracking import figures, registry, report
+from fedloom.tracking.connection import Connection, tolerating
+from fedloom.tracking.report import words
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+    from fedloom.tracking.run import Run
+
+T = TypeVar("T")
+
+_FAILURE = "fedloom.failure"
+_LOST_A_RACE = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "BAD_REQUEST")
+_RACES = 8  # each write that another tracker makes first can cost one attempt
+
+
+class Tracker:
+    """For one thread at a time. Any number of trackers may follow the same training."""
+
+    def __init__(self, settings: Mlflow, name: str, *, keep_weights: bool) -> None:
+        self._connection = Connection(settings)
+        self._name, self._alias, self._keep_weights = name, settings.alias, keep_weights
+        self._experiment = settings.experiment or name
+        self._model = settings.model or (name if re.fullmatch(registry.NAME, name) else slug(name))
+        self._runs: dict[str, Run] = {}
+
+    @property
+    def is_local(self) -> bool:
+        return self._connection.file is not None
+
+    def connect(self) -> None:
+        """The slow start. InputError means that the user must act; TrackingError, an outage."""
+        if not re.fullmatch(registry.NAME, self._model):
+            raise InputError(f"mlflow.model is '{self._model}', but cannot hold any of / : @ ? # %")
+        with self._connection.session() as client:
+            self._find_experiment(client)
+            # What follows would otherwise be done after the last round, when the user waits.
+            client.search_model_versions("run_id = ''")
+        report.template()
+
+    def sync(self, history: History) -> Tracked:
+        return self._update(history, lambda _, run: self._tracked(run))
+
+    def publish(self, history: History, folder: Path) -> Tracked:
+        """`folder` holds report.html and, unless the sites keep their models, model/."""
+        summary = history.summary
+        if summary is None:
+            raise TrackingError("The training has no result to publish yet.")
+
+        def finish(client: "MlflowClient", run: "Run") -> Tracked:
+            tracked = self._register(client, run, history, summary, folder / "model")
+            complete = summary.model_copy(update={"mlflow": tracked})
+            _log_result(run, history, complete, folder / "report.html")
+            return tracked
+
+        return self._update(history, finish)
+
+    def fail(self, history: History, reason: str) -> None:
+        def mark(_: "MlflowClient", run: "Run") -> None:
+            run.log(tags={_FAILURE: reason[:4000]})
+            run.end("FAILED", time.time())
+
+        self._update(history, mark)
+
+    def recorded_hash(self, history: History) -> tuple[int, str] | None:
+        """The last round that MLflow holds, and the hash of its record. Writes nothing."""
+        if self._connection.file and not self._connection.file.exists():
+            return None
+        try:
+            with self._connection.session() as client:
+                from fedloom.tracking.run import Run
+
+                experiment = self._find_experiment(client)
+                run = Run.find(client, experiment, history) if experiment else None
+                return run.recorded if run else None
+        except InputError as error:
+            raise TrackingError(error.public) from None
+
+    def _update(self, history: History, finish: "Callable[[MlflowClient, Run], T]") -> T:
+        def attempt(client: "MlflowClient") -> T:
+            # After a failure, MLflow is asked again what it holds.
+            run = self._runs.pop(history.opening.nonce, None) or self._open_run(client, history)
+            self._log_rounds(run, history)
+            run.drop_earlier_hashes()
+            result = finish(client, run)
+            self._runs[history.opening.nonce] = run
+            return result
+
+        try:
+            with self._connection.session() as client:
+                for _ in range(_RACES):
+                    # In a local store, the race may be for an artifact folder.
+                    with tolerating(*_LOST_A_RACE), suppress(FileExistsError):
+                        return attempt(client)
+                return attempt(client)
+        except InputError as error:
+            raise TrackingError(error.public) from None
+
+    def _find_experiment(self, client: "MlflowClient") -> str | None:
+        experiment = client.get_experiment_by_name(self._experiment)
+        if experiment and experiment.lifecycle_stage != "active":
+            raise InputError(
+                f"The MLflow experiment '{self._experiment}' is deleted. Name another in "
+                "mlflow.experiment, or restore it: "
+                f"mlflow experiments restore -x {experiment.experiment_id}"
+            )
+        return str(experiment.experiment_id) if experiment else None
+
+    def _open_run(self, client: "MlflowClient", history: History) -> "Run":
+        from fedloom.tracking.run import Run
+
+        while (experiment := self._find_experiment(client)) is None:
+            # Beside the store; MLflow would take whatever folder the process is in.
+            file = self._connection.file
+            place = (file.parent / "mlruns" / slug(self._experiment)).as_uri() if file else None
+            with tolerating("RESOURCE_ALREADY_EXISTS"):
+                tags = {"mlflow.experimentKind": "custom_model_development"}
+                client.create_experiment(self._experiment, place, tags)
+        run = Run.ensure(client, experiment, history, self._name)
+        if run.recorded is None:
+            run.log(figures.of_round(history, 0))
+        return run
+
+    def _log_rounds(self, run: "Run", history: History) -> None:
+        done, hash = run.recorded or (0, "")
+        if 0 < done <= len(history.entries) and history.entries[done - 1].hash != hash:
+            raise TrackingError(
+                f"MLflow holds another round {done} than the exchange, which was rolled back or "
+                f"rewritten. To track the training as it is now, delete the MLflow run {run.id}."
+            )
+        new = range(done + 1, len(history.entries) + 1)
+        if not new:
+            return
+        run.reopen()
+        run.untag(_FAILURE)
+        points: list[figures.Point] = []
+        for round in new:
+            points += [*figures.of_round(history, round), *figures.site_losses(history, round - 1)]
+            if round - 1 not in run.stops:  # a stop has logged them already
+                points += figures.validation(history, round - 1)
+            if self._keep_weights:
+                run.write({f"rounds/{round:04}.safetensors": _weights(history, round)})
+        run.write({f"rounds/{round:04}.json": figures.round_note(history, round) for round in new})
+        run.log_rounds(points, new[-1], history.entries[-1].hash)
+
+    def _register(
+        self, client: "MlflowClient", run: "Run", history: History, summary: Summary, model: Path
+    ) -> Tracked:
+        name, alias, hash = self._model, self._alias, summary.model_hash
+        if hash is None:
+            return self._tracked(run)
+        version = registry.find(client, name, run, hash)
+        if version is None:
+            # A place of its own: a resumed training must leave its earlier version intact.
+            path = f"models/round-{summary.best_round}-{hash[:8]}"
+            run.upload(_checked(model, hash), path)
+            at, about = _published_at(history), _description(history, summary)
+            version = registry.register(client, name, run, hash, path=path, at=at, about=about)
+        if alias and summary.deserves_alias:
+            registry.promote(client, version, alias)
+        holds = alias and registry.holder_of(client, name, alias) == str(version.version)
+        return self._tracked(run, f"models:/{name}/{version.version}", alias if holds else None)
+
+    def _tracked(
+        self, run: "Run", model_uri: str | None = None, alias: str | None = None
+    ) -> Tracked:
+        return Tracked(
+            run_id=run.id,
+            model_uri=model_uri,
+            alias=alias,
+            tracking_uri=self._connection.shown,
+            experiment_id=run.experiment_id,
+        )
+
+
+def _log_result(run: "Run", history: History, summary: Summary, page: Path) -> None:
+    if run.recorded and run.recorded[0] > summary.rounds:
+        return  # the training has been resumed since
+    if summary.rounds not in run.stops:
+        tables = figures.tables(history, summary)
+        files = {"summary.json": summary.model_dump_json(indent=2), **tables}
+        run.write({**files, page.name: page.read_bytes()})
+        listing = json.dumps([{"path": name, "type": "table"} for name in tables])
+        about = _description(history, summary)
+        run.log(tags={"mlflow.note.content": about, "mlflow.loggedArtifacts": listing})
+        run.log(figures.of_result(history, summary))  # last, since it marks the stop as logged
+        run.stops.add(summary.rounds)
+    run.untag(_FAILURE)
+    run.end("FINISHED", _published_at(history))
+
+
+def _published_at(history: History) -> float:
+    return history.published_at or history.indexed_at
+
+
+def _checked(model: Path, hash: str) -> Path:
+    if card.read_card(model).hash != hash:
+        raise TrackingError(f"{model} is not the model that this training published.")
+    return model
+
+
+def _weights(history: History, round: int) -> bytes:
+    return safetensors.numpy.save(history.weights(round))
+
+
+def _description(history: History, summary: Summary) -> str:
+    """The UI renders it as Markdown, and names are to stay text."""
+    text = "\n\n".join(words.opening(history, summary))
+    return re.sub(r"[^\w\n ,.;:%'()-]|_", lambda found: f"&#{ord(found[0])};", text)
