@@ -1,0 +1,107 @@
+"""What a training prints when it ends."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from fedloom.components.tracked import UnregisteredError
+from fedloom.summary import Summary, headline
+
+
+def console() -> Console:
+    """Names and notes are users' text, so nothing in them is markup."""
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def plain_table(*headings: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading in headings:
+        is_number = heading in ("rows", "weight", "trust", "held out", "missing cells")
+        table.add_column(heading, justify="right" if is_number else "left", overflow="fold")
+    return table
+
+
+def report_on(train: Callable[[], tuple[Summary, Path]], *, as_json: bool) -> None:
+    try:
+        with redirect_stdout(sys.stderr):  # users' code and libraries print too
+            summary, folder = train()
+    except UnregisteredError as error:
+        _show(error.summary, error.folder, as_json=as_json)
+        raise
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes the training.", file=sys.stderr)
+        raise
+    _show(summary, folder, as_json=as_json)
+
+
+def _show(summary: Summary, folder: Path, *, as_json: bool) -> None:
+    if as_json:
+        print(summary.model_dump_json(indent=2))
+        return
+    out = console()
+    why = ", as the held-out loss had stopped falling" if summary.stopped_early else ""
+    out.print(
+        f"\nFinished after {summary.rounds} rounds{why}. Round {summary.best_round} is the best."
+    )
+    for name, title in (("validation", "Held-out rows"), ("test", "Test set")):
+        if summary.metrics.get(name):
+            out.print(f"{title}: {headline(summary.metrics[name])}")
+    out.print()
+    out.print(_sites(summary), soft_wrap=False)
+    out.print()
+    for name, site in summary.sites.items():
+        if site.standing == "suspect":
+            out.print(f"Site '{name}' needs a look. {site.verdict}")
+        if site.alone and site.metrics:
+            out.print(
+                f"Site '{name}' alone: {headline(site.alone)}. Together: {headline(site.metrics)}."
+            )
+        if site.rounds_absent:
+            reason = site.absences.get(site.rounds_absent[-1])
+            missed = f"Site '{name}' missed {len(site.rounds_absent)} of {summary.rounds} rounds"
+            out.print(f"{missed}; the last time, {reason.rstrip('.')}." if reason else f"{missed}.")
+    for note in (*(note for site in summary.sites.values() for note in site.notes), *summary.notes):
+        out.print(note)
+    folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    report = folder / "report.html"
+    out.print(f"Report: {report}" if report.exists() else f"Results: {folder}")
+    if tracked := summary.mlflow:
+        alias = f" (@{tracked.alias})" if tracked.alias else ""
+        out.print(f"Model:  {tracked.model_uri or 'each site keeps its own part'}{alias}")
+        out.print(
+            f"MLflow: {_how_to_open(tracked.tracking_uri, tracked.experiment_id, tracked.run_id)}"
+        )
+
+
+def _sites(summary: Summary) -> Table:
+    figure = "accuracy" if summary.task == "classification" else "mae"
+    table = plain_table("site", "rows", "weight", "trust", f"held-out {figure}", "standing")
+    for name, site in summary.sites.items():
+        value = site.metrics.get(figure)
+        shown = "" if value is None else f"{value:.3f}" if value < 10 else f"{value:.4g}"
+        standing = "" if site.standing == "unrated" else site.standing
+        table.add_row(
+            name, f"{site.rows:,}", f"{site.weight:.2f}", f"{site.trust:.2f}", shown, standing
+        )
+    return table
+
+
+def _how_to_open(uri: str, experiment: str, run: str) -> str:
+    if uri.startswith("http"):
+        return (
+            f"{uri.rstrip('/')}/#/experiments/{experiment}/runs/{run}?workflowType=machine_learning"
+        )
+    program = Path(sys.executable).with_name("mlflow")
+    command = [
+        str(program.relative_to(Path.cwd())) if program.is_relative_to(Path.cwd()) else "mlflow",
+        "ui",
+    ]
+    if uri not in ("sqlite:///mlflow.db", f"sqlite:///{Path('mlflow.db').absolute()}"):
+        command += ["--backend-store-uri", uri]
+    return f"run `{shlex.join(command)}` and open http://127.0.0.1:5000"

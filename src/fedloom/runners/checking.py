@@ -1,0 +1,131 @@
+"""A dry run of set-up, with the code of `register` and `index` and without an exchange."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from fedloom.components import reading
+from fedloom.components.index import samples
+from fedloom.components.index.step import agree
+from fedloom.components.party import exchange_address
+from fedloom.components.register.step import check_own_code, describe
+from fedloom.config.federation import Federation
+from fedloom.data import sources
+from fedloom.data.schema import Features, Target
+from fedloom.errors import ExchangeError, InputError
+from fedloom.exchange import keyring
+from fedloom.exchange.address import prefix
+from fedloom.exchange.messages import Registration
+from fedloom.exchange.store import Store
+from fedloom.methods import blinding, routing
+from fedloom.names import COORDINATOR, listed
+from fedloom.tracking.tracker import Tracker
+
+
+@dataclass
+class Findings:
+    registrations: dict[str, Registration] = field(default_factory=dict)
+    missing_cells: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def check_data(federation: Federation, party: str | None) -> Findings:
+    if party is not None:
+        federation.member(party)
+    here = [
+        n
+        for n, site in federation.sites.items()
+        if party == n or (not party and site.data is not None)
+    ]
+    findings, key, ids, own = Findings(), os.urandom(32), [], {}
+    for name in here:
+        site = reading.site_rows(federation, name)
+        findings.registrations[name], own[name] = describe(federation, name, site)
+        findings.missing_cells[name] = site.rows.missing_cells
+        findings.notes += findings.registrations[name].notes
+        check_own_code(federation, name)
+        if federation.uses_ids and site.rows.ids is not None:
+            names = blinding.pseudonyms(key, site.rows.ids.tolist())
+            ids.append(names[routing.sorting_order(names)])
+    if elsewhere := [name for name in federation.sites if name not in here]:
+        findings.notes.append(
+            f"The data of {listed(elsewhere)} was not read, so the sites were not compared."
+        )
+        return findings
+    features, target, notes = agree(federation, findings.registrations)
+    findings.notes += notes
+    if ids:
+        overlap = samples.checked_overlap(federation, routing.map_samples(ids))
+        held = ", ".join(
+            f"{count:,} at {n} site{'s' * (n > 1)}" for n, count in overlap.occurrences.items()
+        )
+        findings.notes.append(f"ID overlap: of {overlap.ids:,} IDs, {held}.")
+    for name in here if features is None else here[:1]:
+        _check_model(federation, name, features or own[name], target)
+    if features is not None:
+        findings.notes.append(_columns(features))
+        if federation.test is not None:
+            request = reading.request(federation, None, expected=features)
+            sources.read(reading.source(federation, federation.test, None), request).targets(target)
+    return findings
+
+
+def check_services(federation: Federation, party: str | None) -> Iterator[str]:
+    yield _check_keys(federation, party)
+    if federation.exchange is not None:
+        yield _check_exchange(federation, federation.exchange, party or COORDINATOR)
+    if party in (None, COORDINATOR):
+        Tracker(federation.mlflow, federation.name, keep_weights=False).connect()
+        yield "MLflow answers."
+
+
+def _columns(features: Features) -> str:
+    if not features.columns:
+        return (
+            f"Rows have the shape {features.shape}."
+            if features.shape
+            else "Rows come from loaders."
+        )
+    kinds = [column.kind for column in features.columns]
+    counts = ", ".join(f"{kinds.count(kind)} {kind}" for kind in sorted(set(kinds)))
+    return f"The sites agree on {len(kinds)} columns: {counts}."
+
+
+def _check_model(
+    federation: Federation, site: str, features: Features | None, target: Target
+) -> None:
+    spec = federation.model_of(site)
+    if features is None or (spec.type != "custom" and features.shape is not None):
+        return
+    from fedloom.learning import models, network, scoring  # need torch
+
+    module = models.build(spec, features, target, seed=federation.seed, folder=federation.folder)
+    scoring.try_out(network.Network(module, target, precision=federation.precision), features)
+
+
+def _check_keys(federation: Federation, party: str | None) -> str:
+    if party is None and not keyring.lists_keys(federation):
+        return "The file lists no keys: run, compile and submit will make them."
+    public = keyring.public_keys(federation)
+    if party is not None:
+        keyring.matching_private_key(party, public)
+        return f"The public keys are valid, and the private key of '{party}' is here."
+    here = [name for name in public if keyring.key_file(name).exists()]
+    for name in here:
+        keyring.matching_private_key(name, public, keyring.key_folder())
+    return f"The public keys are valid. Private keys here: {listed(here) or 'none'}."
+
+
+def _check_exchange(federation: Federation, exchange: str, party: str) -> str:
+    root = federation.locate(exchange)
+    path = f"{prefix(party)}/payloads/{os.urandom(8).hex()}"
+    try:
+        store = Store(exchange_address(federation, "fedloom.check"))
+        store.create(path, b"first")
+        overwrites = store.create(path, b"second")
+        store.delete(path)
+    except ExchangeError as error:
+        raise InputError(str(error)) from None
+    if overwrites:
+        raise InputError(f"{root} ignores create-only writes (If-None-Match), which fedloom needs.")
+    return f"The exchange {root} takes create-only writes."

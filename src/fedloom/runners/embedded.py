@@ -1,0 +1,93 @@
+"""All parties on one machine: sites in parallel on worker processes, a folder as the exchange."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from fedloom import protocol
+from fedloom.components import reading
+from fedloom.config import hooks
+from fedloom.config import job as jobs
+from fedloom.config.federation import Federation
+from fedloom.data import sources
+from fedloom.errors import InputError
+from fedloom.names import COORDINATOR
+from fedloom.runners import fork_server, pool
+from fedloom.runners.background import BackgroundTracking
+from fedloom.runners.folder import opened, rounds_done
+from fedloom.runners.progress import Progress
+from fedloom.summary import Summary
+
+
+def train(
+    federation: Federation, out: Path | None, *, workers: int | None = None, quiet: bool = False
+) -> tuple[Summary, Path]:
+    """Trains, or resumes what is in `out`. Returns the summary and the run folder."""
+    if workers is not None and workers < 1:
+        raise InputError(f"workers is {workers}: expected at least 1.")
+    federation = federation.for_runner(resident=False)
+    fork_server.warm_up(federation)
+    out = out or default_folder(federation)
+    if (done := rounds_done(out)) > federation.rounds:
+        raise InputError(
+            f"{out} holds {done} rounds already, more than rounds: {federation.rounds}. "
+            "Choose another folder."
+        )
+    count = min(workers or _default_workers(federation), len(federation.sites))
+    with (
+        opened(federation, out) as run,
+        BackgroundTracking(run.party(COORDINATOR)) as tracking,
+        Progress(federation.rounds, quiet=quiet) as progress,
+    ):
+        watcher = run.party(COORDINATOR)
+        with closing(pool.Pool(run, count, _loads(federation))) as processes:
+
+            def take(step: protocol.Step, round: int) -> int:
+                answer = processes.take(step, round)
+                if step is protocol.NEXT_ROUND:
+                    tracking.nudge()
+                    progress.turn(watcher)
+                return answer
+
+            protocol.walk(federation.mode, take)
+        progress.say("registering the model")
+        return tracking.finish(), out
+
+
+def default_folder(federation: Federation) -> Path:
+    """Named after all that shapes the model, so that only the same training is resumed."""
+    settings = jobs.job(federation)
+    for name in federation.sites:
+        request = reading.request(federation, name)
+        content = sources.fingerprint(reading.site_source(federation, name), request)
+        spec = federation.model_of(name)
+        code = None if spec.factory is None else hooks.identity(spec.factory, federation.folder)
+        reads = (request.ignore, request.columns, request.format.model_dump(exclude_defaults=True))
+        settings[f"site {name}"] = repr((content, *reads, spec.type, spec.hidden, code))
+    if federation.test is not None:
+        source = reading.source(federation, federation.test, None)
+        settings["test set"] = sources.fingerprint(source, reading.request(federation, None))
+    if federation.start_from:
+        settings["start_from"] = federation.start_from
+    folder = Path("runs", federation.name, jobs.fingerprint(settings))
+    if rounds_done(folder) > federation.rounds:
+        return folder.with_name(f"{folder.name}-{federation.rounds}-rounds")
+    return folder
+
+
+def _default_workers(federation: Federation) -> int:
+    if federation.device != "cpu" and federation.model.factory and Path("/dev/nvidiactl").exists():
+        return 1  # each worker would keep a copy of the model on the one GPU
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, (cores or 1) // federation.threads)
+
+
+def _loads(federation: Federation) -> dict[str, float]:
+    """A guess at each site's work, before any has been read."""
+
+    def load(data: object) -> float:
+        if isinstance(data, str) and (file := Path(federation.locate(data))).is_file():
+            return file.stat().st_size
+        return 8.0 * getattr(data, "size", 1)
+
+    return {name: load(site.data) for name, site in federation.sites.items()}

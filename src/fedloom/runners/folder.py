@@ -1,0 +1,168 @@
+"""A run folder: a party's results, and enough to find its training again.
+
+An embedded run also keeps its exchange there, and the keys that it made.
+"""
+
+import fcntl
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from fedloom import files
+from fedloom.components.party import Party, join
+from fedloom.config import job as jobs
+from fedloom.config import loading
+from fedloom.config.federation import Federation
+from fedloom.errors import InputError
+from fedloom.exchange import keyring
+from fedloom.exchange.history import History
+from fedloom.frozen import Frozen
+from fedloom.names import COORDINATOR
+
+MARKER = "run.json"
+_RESULTS = ("model", "summary.json", "report.html")
+
+
+class Marker(Frozen):
+    format: int = 1
+    training_id: str
+    party: str
+    own_keys: bool  # they are in the folder, under keys/
+    federation: dict[str, Any]  # only what it takes to read the exchange and reach MLflow
+
+
+@dataclass(frozen=True)
+class Run:
+    """An embedded training: all that a process needs to act as any of its parties."""
+
+    federation: Federation
+    folder: Path
+    training_id: str
+    key_folder: Path
+    job: jobs.Settings
+
+    def party(self, name: str) -> Party:
+        return join(
+            self.federation,
+            name,
+            self.training_id,
+            key_folder=self.key_folder,
+            out=self.folder if name == COORDINATOR else None,
+            job=self.job,
+        )
+
+
+@contextmanager
+def opened(federation: Federation, folder: Path) -> Iterator[Run]:
+    """Starts an embedded training in `folder`, or takes up the one that is there."""
+    folder, job = folder.absolute(), jobs.job(federation)
+    with _locked(folder):
+        marker = read_marker(folder)
+        training_id = marker.training_id if marker else folder.name or "local"
+        require_free(folder, federation.name, training_id, COORDINATOR)
+        own_keys = not keyring.lists_keys(federation)
+        key_folder = folder / "keys" if own_keys else keyring.key_folder()
+        if own_keys:
+            federation = keyring.with_keys(federation, key_folder)
+        federation = federation.model_copy(update={"exchange": str(folder / "exchange")})
+        run = Run(federation, folder, training_id, key_folder, job)
+        coordinator = run.party(COORDINATOR)
+        if _has_begun(coordinator):
+            coordinator.check_job()
+        else:  # set-up failed on some bad input, and what replaced it is to be read afresh
+            shutil.rmtree(coordinator.box.store.address)
+        mark(folder, coordinator, own_keys=own_keys, exchange="exchange")
+        yield run
+
+
+def require_free(folder: Path, name: str, training_id: str, party: str) -> None:
+    """A training never overwrites another's results, or anything else."""
+    marker = read_marker(folder)
+    taken = [result for result in _RESULTS if (folder / result).exists()]
+    if marker is None:
+        if taken:
+            raise InputError(f"{folder} holds a {taken[0]} of other origin. Choose another folder.")
+        return
+    theirs = (marker.federation.get("name"), marker.training_id, marker.party)
+    if theirs != (name, training_id, party) and (taken or (folder / "exchange").exists()):
+        raise InputError(
+            f"{folder} belongs to training '{theirs[1]}' of '{theirs[0]}', as party "
+            f"'{theirs[2]}'. Choose another folder."
+        )
+
+
+def mark(folder: Path, party: Party, *, own_keys: bool, exchange: str) -> None:
+    federation = party.federation
+    kept = {"name", "mode", "task", "id", "precision", "keep_models", "mlflow"}
+    settings = federation.model_dump(include=kept, exclude_none=True) | {
+        "exchange": exchange,
+        "coordinator": {"key": federation.coordinator.key},
+        "sites": {name: {"key": site.key} for name, site in federation.sites.items()},
+    }
+    marker = Marker(
+        training_id=party.box.training, party=party.name, own_keys=own_keys, federation=settings
+    )
+    files.write_text(folder / MARKER, json.dumps(marker.model_dump(), indent=1))
+
+
+def read_marker(folder: Path) -> Marker | None:
+    try:
+        return Marker.model_validate_json((folder / MARKER).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValidationError:
+        raise InputError(f"{folder / MARKER} is damaged, or is from a later fedloom.") from None
+
+
+def party_of(folder: Path) -> Party:
+    """The party whose results these are, for reading only. Of several runs, the newest counts."""
+    folder = Path(folder).absolute()
+    if read_marker(folder) is None and (markers := list(folder.glob(f"*/{MARKER}"))):
+        folder = max(markers, key=lambda file: file.stat().st_mtime_ns).parent
+    marker = read_marker(folder)
+    if marker is None:
+        raise InputError(f"There is no training in {folder}.")
+    federation = loading.validate(
+        {**marker.federation, "folder": str(folder)}, str(folder / MARKER)
+    )
+    key_folder = folder / "keys" if marker.own_keys else None
+    return join(federation, marker.party, marker.training_id, key_folder=key_folder, out=folder)
+
+
+def history_of(folder: Path) -> History:
+    """Of the training whose coordinator has its results in `folder`."""
+    history = History.read(party_of(folder).box)
+    if history is None:
+        raise InputError(f"The training in {folder} has not finished its set-up.")
+    return history
+
+
+def rounds_done(folder: Path) -> int:
+    if read_marker(folder) is None:
+        return 0
+    return max(party_of(folder).box.rounds(COORDINATOR, "record"), default=0)
+
+
+def _has_begun(coordinator: Party) -> bool:
+    return any(coordinator.box.rounds(COORDINATOR, step) for step in ("turn", "record", "publish"))
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / ".lock").open("w")
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another run is training in {folder} right now.") from None
+        yield

@@ -1,0 +1,40 @@
+"""A process that imports torch once, and from which every worker is forked.
+
+This module imports nothing heavy, so that the server can start while its caller is still loading.
+"""
+
+import multiprocessing
+import multiprocessing.forkserver
+import os
+
+from fedloom import threads
+from fedloom.config.federation import Federation
+from fedloom.protocol import TABLE
+
+CONTEXT = multiprocessing.get_context("forkserver")
+# Or glibc hands each batch's buffers back to the kernel, which then faults them in again.
+_KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+
+
+def warm_up(federation: Federation) -> None:
+    """Returns at once. The server stays for later trainings, and ends with this process."""
+    modules = ["fedloom.runners.no_collection", "fedloom.runners.worker"]
+    modules += [f"fedloom.components.{step.name}.step" for step in TABLE]
+    modules += ["fedloom.components.index.first_model", "fedloom.learning.saving"]
+    if not all(_is_arrays(site.data) for site in federation.sites.values()):
+        modules.append("fedloom.data.tables")
+    CONTEXT.set_forkserver_preload(modules)
+    # The server inherits these, and its libraries read them only as they load.
+    settings = threads.variables(federation.threads) | _KEEP_FREED_MEMORY
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
+    try:
+        multiprocessing.forkserver.ensure_running()
+    finally:
+        for name in settings:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _is_arrays(data: object) -> bool:
+    return isinstance(data, str) and data.endswith(".npz")

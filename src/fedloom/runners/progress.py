@@ -1,0 +1,60 @@
+"""Shows how far a training is: a bar on a terminal, and elsewhere a line per round."""
+
+from types import TracebackType
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+from rich.text import Text
+
+from fedloom.components.party import Party
+from fedloom.exchange.address import Address
+from fedloom.exchange.messages import Record
+from fedloom.names import COORDINATOR
+from fedloom.summary import headline
+
+
+class Progress:
+    def __init__(self, rounds: int, *, quiet: bool = False) -> None:
+        self._console = Console(stderr=True, quiet=quiet, soft_wrap=True, force_jupyter=False)
+        self._live = not quiet and self._console.is_terminal
+        self._bar = progress.Progress(
+            progress.BarColumn(bar_width=10),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=self._console,
+            refresh_per_second=4,
+            transient=True,
+            disable=not self._live,
+        )
+        self._task = self._bar.add_task("setting up", total=rounds)
+        self._rounds, self._said = rounds, ""
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def say(self, text: str, done: int | None = None) -> None:
+        self._bar.update(self._task, description=text, completed=done)
+        if not self._live and text != self._said:
+            self._console.print(Text(text))
+        self._said = text
+
+    def turn(self, party: Party) -> None:
+        """After `next_round`."""
+        turn = party.turn()
+        done = turn.rounds_done
+        text = "picking the best round" if turn.stop else f"round {turn.round} of {self._rounds}"
+        if party.name == COORDINATOR and done:
+            record = party.box.read(Address(COORDINATOR, "record", done), Record).message
+            if record.model and record.model.test:
+                text += f"; test {headline(record.model.test)}"
+            elif record.validation and done > 1:
+                text += f"; held-out {headline(record.validation)}"
+        self.say(text, done)

@@ -1,0 +1,86 @@
+"""Waits for other parties by polling the exchange, less often the longer it takes."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from fedloom.components.party import Party
+from fedloom.errors import FedloomError
+from fedloom.exchange.address import Address
+from fedloom.exchange.messages import Failure
+from fedloom.names import COORDINATOR, listed, party_title
+from fedloom.runners.progress import Progress
+from fedloom.storage import is_url
+
+log = logging.getLogger("fedloom")
+
+_NOTICE = "stopped"
+_LONGEST_PAUSE = 15.0
+_WORTH_SAYING = 3.0  # seconds
+
+
+class Waiter:
+    def __init__(self, party: Party, progress: Progress) -> None:
+        self._party, self._progress = party, progress
+        # The shortest pause, and the share of the time waited so far that a pause may add.
+        self._least, self._share = (0.1, 0.25) if is_url(party.box.store.address) else (0.002, 0.05)
+        self._notices: dict[str, str] = {}
+
+    def missing_after(
+        self, limit: float, what: str, parties: Sequence[str], arrived: Callable[[str], bool]
+    ) -> list[str]:
+        """Returns when all have arrived, or with those who have not once `limit` has passed."""
+        started, missing, survey_at = time.monotonic(), list(parties), _WORTH_SAYING
+        while True:
+            # All must come, so it is enough to look for one at a time.
+            while missing and arrived(missing[0]):
+                del missing[0]
+            waited = time.monotonic() - started
+            if missing and waited >= min(survey_at, limit):
+                missing, survey_at = [name for name in missing if not arrived(name)], 2 * waited
+                self._report(what, missing)
+            if not missing or waited >= limit:
+                return missing
+            pause = min(max(self._least, self._share * waited), _LONGEST_PAUSE)
+            time.sleep(min(pause, limit - waited))
+
+    def require(
+        self, limit: float, what: str, parties: Sequence[str], arrived: Callable[[str], bool]
+    ) -> None:
+        if missing := self.missing_after(limit, what, parties, arrived):
+            notices = " ".join(self._notices[name] for name in missing if name in self._notices)
+            raise FedloomError(
+                f"Waited {limit:g} s in vain for {what} from {listed(missing)}, in "
+                f"{self._party.box.store.address}. {notices}".rstrip()
+            )
+
+    def for_commits(self, step: str, round: int, parties: Sequence[str], batch: str = "") -> None:
+        box = self._party.box
+        self.require(
+            self._party.federation.wait,
+            f"step {step}",
+            parties,
+            lambda name: box.has(Address(name, step, round, batch=batch)),
+        )
+
+    def _report(self, what: str, missing: Sequence[str]) -> None:
+        if missing:
+            self._progress.say(f"waiting for {what} from {listed(missing)}")
+        box = self._party.box
+        for name in missing:
+            with suppress(FedloomError):  # a notice only explains, so a bad one is passed over
+                if numbers := box.rounds(name, _NOTICE):
+                    reason = box.read(Address(name, _NOTICE, numbers[-1]), Failure).message.reason
+                    notice = f"{party_title(name)} last stopped with: {reason}"
+                    if self._notices.get(name) != notice:
+                        log.warning("%s", notice)
+                    self._notices[name] = notice
+
+
+def leave_notice(party: Party, error: Exception) -> None:
+    """Tells those who wait for this party why it stopped. They wait on: it may come back."""
+    with suppress(FedloomError):
+        number = max(party.box.rounds(party.name, _NOTICE), default=0) + 1
+        readers = party.sites if party.name == COORDINATOR else [COORDINATOR]
+        party.box.draft(_NOTICE, number).commit(Failure.of(error), readers)

@@ -1,0 +1,139 @@
+"""`fedloom.run` and `fedloom run`, with real worker processes and a real MLflow store."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+import fedloom
+from fedloom.config import loading
+from fedloom.runners.inline import train
+from tests.support import commands, people
+from tests.support.tracked import assert_tracked_once
+
+
+def test_any_number_of_workers_gives_the_weights_of_one_process(here):
+    expected = train(people.federation("hybrid", model="mlp"), here / "inline").model_hash
+    for workers in (1, 3):
+        result = fedloom.run(
+            **people.keys("hybrid", model="mlp"), workers=workers, out=f"by-{workers}"
+        )
+        assert result.model_hash == expected
+
+
+def test_the_result_predicts_with_the_index_of_its_input(here):
+    result = fedloom.run(**people.keys())
+    rows = (
+        people.population(20, seed=1)
+        .drop(columns=["y", "id"])
+        .set_axis(list("abcdefghijklmnopqrst"))
+    )
+    scores = result.predict(rows)
+    assert scores.index.equals(rows.index)
+    assert list(scores.columns) == ["prediction", "p_0", "p_1"]
+    assert result.mlflow.model_uri == "models:/people/1"
+    assert json.loads((result.folder / "summary.json").read_text()) == json.loads(
+        result.model_dump_json()
+    )
+
+
+def test_the_default_folder_resumes_only_the_same_training(here):
+    first, longer, shorter = (fedloom.run(**people.keys(rounds=n)) for n in (2, 3, 1))
+    assert (longer.folder, longer.mlflow.run_id) == (first.folder, first.mlflow.run_id)
+    assert (longer.rounds, shorter.rounds) == (3, 1)
+    other_data = fedloom.run(**people.keys(sites=people.sites(table=people.population(seed=1))))
+    assert len({first.folder, shorter.folder, other_data.folder}) == 3
+    assert fedloom.load_model("runs/people").card.hash == other_data.model_hash
+
+
+def test_a_site_that_hangs_or_dies_is_left_out_and_comes_back(here):
+    def fit(model, data, site, round):
+        if (site, round) == ("a", 1):
+            time.sleep(600)
+        if (site, round) == ("b", 2):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sites = fedloom.run(**people.keys(training={"fit": fit}, deadline=5), workers=1).sites
+    assert sites["a"].absences == {1: "it took longer than the deadline of 5 s"}
+    assert list(sites["b"].absences) == [2]
+    assert "its process died" in sites["b"].absences[2]
+    assert sites["c"].absences == {}
+
+
+def test_a_worker_that_dies_in_set_up_fails_the_run_and_does_not_hang_it(here):
+    with pytest.raises(fedloom.FedloomError, match="coordinator failed in index: its process died"):
+        fedloom.run(**people.keys(model=lambda: os._exit(3)))
+
+
+def test_a_script_needs_no_main_guard(here):
+    people.write(here)
+    (here / "script.py").write_text(
+        "import fedloom, torch\nprint('started')\n"
+        "def model(inputs): print('noise'); return torch.nn.Linear(inputs, 1)\n"
+        "print(fedloom.run('people.yaml', model=model).status)\n"
+    )
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert done.stdout == "started\nfinished\n", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("mode", "stop"),
+    [*((mode, signal.SIGKILL) for mode in people.MODES), ("horizontal", signal.SIGINT)],
+)
+def test_a_killed_run_leaves_no_process_and_resumes_with_the_same_command(here, mode, stop):
+    file = people.write(here, mode, rounds=30, patience=0, quorum=3)
+    process = commands.start("run", file, "--json")
+    commands.wait_for(
+        lambda: list(here.glob("runs/*/*/exchange/*/*/coordinator/commits/record/000002")), process
+    )
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(stop)
+    stopped = commands.finish(process)
+    assert stopped.code != 0
+    assert "Traceback" not in stopped.error
+    assert len(children) >= 2
+    assert not [child for child in psutil.wait_procs(children, 30)[1] if child.status() != "zombie"]
+    assert not list(here.glob("runs/*/*/summary.json"))
+
+    resumed = commands.invoke("run", file, "--json")
+    assert (
+        json.loads(resumed.out)["model_hash"]
+        == train(loading.load(file), here / "unbroken").model_hash
+    )
+    assert_tracked_once(f"sqlite:///{here}/mlflow.db", "people", rounds=30)
+
+
+def test_a_notebook_trains_three_learning_rates_as_three_mlflow_runs(here):
+    from jupyter_client.manager import run_kernel
+    from mlflow import MlflowClient
+
+    people.write(here)
+    cell = """
+import fedloom, pandas as pd, torch
+
+def model(inputs):
+    return torch.nn.Linear(inputs, 1)
+
+sites = {name: pd.read_csv(f"{name}.csv") for name in "abc"}
+for rate in (0.01, 0.03, 0.1):
+    result = fedloom.run(
+        name="rates", label="y", id="id", sites=sites, model=model, rounds=2,
+        training={"learning_rate": rate},
+    )
+assert len(result.predict(sites["a"])) == 150
+"""
+    with run_kernel(cwd=str(here)) as kernel:
+        reply = kernel.execute_interactive(cell, timeout=300, output_hook=lambda message: None)
+    assert reply["content"]["status"] == "ok", reply["content"]
+    client = MlflowClient(f"sqlite:///{here}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("rates").experiment_id])
+    assert sorted(run.data.params["training.learning_rate"] for run in runs) == [
+        "0.01",
+        "0.03",
+        "0.1",
+    ]

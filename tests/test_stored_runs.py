@@ -1,0 +1,76 @@
+"""Run folders that earlier releases wrote. Each must open whole in this one.
+
+A release that changes a format adds an archive here, with `python -m tests.test_stored_runs`,
+and never replaces one. Their keys protect nothing but made-up data.
+"""
+
+import contextlib
+import json
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from fedloom.config import loading
+from fedloom.exchange.envelope import VERSION
+from fedloom.runners import inline
+from tests.support import people
+from tests.support.commands import invoke
+
+STORED = Path(__file__).with_name("stored")
+
+
+def predict(mode):
+    sites = [f"--site={name}={mode}/{name}.csv" for name in people.SITES]
+    data = sites if mode == "vertical" else [f"{mode}/a.csv"]
+    assert invoke("predict", f"{mode}/run", *data, "-o", "scores.csv").code == 0
+    return pd.read_csv("scores.csv")
+
+
+@pytest.mark.parametrize("mode", people.MODES)
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_stored_run_verifies_predicts_tracks_and_trains_on(here, version, mode):
+    with tarfile.open(STORED / f"format-{version}.tar.xz") as archive:
+        archive.extractall(here, filter="data")
+    run = f"{mode}/run"
+    assert "is the model that was published" in invoke("verify", run).out
+    pd.testing.assert_frame_equal(predict(mode), pd.read_csv(f"{mode}/expected.csv"), atol=1e-5)
+    assert "models:/people/1" in invoke("track", run).out
+    resumed = invoke("run", f"{mode}/people.yaml", "--out", run, "--set=rounds=3", "--json")
+    summary = json.loads(resumed.out)
+    assert summary["rounds"] == 3
+    assert not any(site["rounds_absent"] for site in summary["sites"].values())
+    assert "3 rounds form an unbroken chain" in invoke("verify", run).out
+
+
+def test_a_model_of_a_later_format_is_refused_by_name(here):
+    (here / "fedloom.json").write_text('{"format": 2}')
+    assert (
+        "has format 2, and this fedloom reads format 1"
+        in invoke("predict", ".", "a", "-o", "b").error
+    )
+
+
+def store():
+    def anonymous(member):
+        return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+    STORED.mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        contextlib.chdir(scratch),
+        tarfile.open(STORED / f"format-{VERSION}.tar.xz", "x:xz") as archive,
+    ):
+        for mode in people.MODES:
+            file = people.write(
+                Path(mode), mode, sites=people.sites(mode, people.population(300)), rounds=2
+            )
+            inline.train(loading.load(file), Path(mode, "run"))
+            predict(mode).to_csv(f"{mode}/expected.csv", index=False)
+            archive.add(mode, filter=anonymous)
+
+
+if __name__ == "__main__":
+    store()
