@@ -1,0 +1,30 @@
+# Any image with Python 3.11 or newer and its venv module will do as the base.
+ARG BASE_IMAGE=docker.io/library/python:3.11-slim
+
+# The dependencies as a file of their own, so that only a change in them installs them again.
+FROM ${BASE_IMAGE} AS requirements
+COPY pyproject.toml /
+RUN python3 -c "import tomllib; project = tomllib.load(open('/pyproject.toml', 'rb'))['project']; \
+print(*project['dependencies'], sep='\n')" > /requirements.txt
+
+FROM ${BASE_IMAGE}
+# For a package mirror, or a build of PyTorch without CUDA.
+ARG PIP_INDEX_URL
+ARG PIP_EXTRA_INDEX_URL
+ARG PIP_FIND_LINKS
+ARG PIP_CERT
+ENV PATH=/opt/fedloom/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin PIP_NO_CACHE_DIR=1
+COPY --from=requirements /requirements.txt /opt/fedloom/
+COPY constraints.txt /opt/fedloom/
+# MLflow needs boto3 where its server hands out S3 addresses for artifacts.
+RUN python3 -m venv /opt/fedloom \
+    && pip install -c /opt/fedloom/constraints.txt -r /opt/fedloom/requirements.txt boto3 setuptools
+
+COPY . /tmp/source
+RUN pip install --no-deps --no-build-isolation /tmp/source && rm -r /tmp/source
+
+# /tmp is the one place written to, so the root can be read-only, and any user id will do.
+ENV HOME=/tmp USER=fedloom PYTHONUNBUFFERED=1 MLFLOW_DISABLE_TELEMETRY=true GIT_PYTHON_REFRESH=quiet
+WORKDIR /tmp
+USER 10001:10001
+CMD ["fedloom", "--help"]

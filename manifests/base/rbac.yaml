@@ -1,0 +1,61 @@
+# For `fedloom submit --service-account fedloom-runner`. Kubeflow's stock account reads every
+# Secret in the namespace; this one has only what KFP's driver and launcher call.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fedloom-runner
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fedloom-runner
+rules:
+  - apiGroups: [argoproj.io]
+    resources: [workflowtaskresults]
+    verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kfp-launcher]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [mlpipeline-minio-artifact] # the login of KFP's artifact store
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fedloom-runner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fedloom-runner}
+subjects:
+  - {kind: ServiceAccount, name: fedloom-runner}
+---
+# For whoever submits. A run can mount any Secret of the namespace, so trust them with the keys.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fedloom-submitter
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fedloom-submitter
+rules:
+  - apiGroups: [pipelines.kubeflow.org]
+    resources: [experiments, runs]
+    verbs: [create, get, list]
+  - apiGroups: [pipelines.kubeflow.org]
+    resources: [jobs] # schedules
+    verbs: [create, get, list, disable]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fedloom-submitter
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fedloom-submitter}
+subjects:
+  - {kind: ServiceAccount, name: fedloom-submitter}

@@ -1,0 +1,5 @@
+"""Federated training as Kubeflow pipelines."""
+
+from fedloom.pipelines.wiring import train
+
+__all__ = ["train"]

@@ -1,0 +1,24 @@
+"""The one task of a party in a resident pipeline."""
+
+from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output, OutputPath
+
+from fedloom.components.signature import component
+
+
+@component
+def take_part(
+    training: Input[Artifact],
+    party: str,
+    model: Output[Model],
+    model_uri: OutputPath(str),  # type: ignore[valid-type]
+    summary: Output[Artifact],
+    metrics: Output[Metrics],
+    report: Output[HTML],
+    data: Input[Dataset] = None,
+) -> None:
+    from fedloom.components import pod
+    from fedloom.components.outputs import Outputs
+    from fedloom.runners import resident
+
+    outputs = Outputs(model, model_uri, summary, metrics, report)
+    pod.reside(resident.take_part, training, party, data, outputs)

@@ -1,0 +1,36 @@
+"""The compiled pipeline under kfp.local's SubprocessRunner, run as the docs say."""
+
+import json
+
+import pytest
+
+from fedloom.cli.kubeflow import compile_pipeline
+from tests.support import loans, snippets
+from tests.support.commands import python
+
+SLOW = pytest.mark.integration
+
+
+@pytest.mark.parametrize("mode", ["horizontal", pytest.param("vertical", marks=SLOW)])
+def test_the_pipeline_gives_the_embedded_model(mode, here, monkeypatch):
+    compile_pipeline(loans.on_disk(here, mode))
+    monkeypatch.setenv("FEDLOOM_KEY_DIR", str(here / "loans-keys"))
+
+    [snippet] = snippets.blocks("docs/kubeflow.md", "python")
+    python(snippet)
+
+    [out] = here.glob("local_outputs/*/publish")
+    summary, expected = (
+        json.loads((out / "summary").read_text()),
+        loans.embedded(here / "run", mode),
+    )
+    assert summary["rounds"] == 2
+    assert summary["best_round"] > 0
+    assert summary["model_hash"] == expected.model_hash
+    assert (out / "model/MLmodel").is_file()
+    assert (out / "model_uri").read_text() == "models:/loans/1"
+    assert "<html" in (out / "report").read_text()
+    artifacts = json.loads((out / "executor_output.json").read_text())["artifacts"]
+    shown = {name: artifact["artifacts"][0]["metadata"] for name, artifact in artifacts.items()}
+    assert shown["metrics"]["validation_loss"] == expected.metrics["validation"]["loss"]
+    assert shown["model"]["mlflow_run_id"] == summary["mlflow"]["run_id"]

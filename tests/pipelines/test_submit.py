@@ -1,0 +1,141 @@
+"""`submit` with the real kfp.Client, against a stand-in API behind a private CA."""
+
+import base64
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from fedloom.cli.kubeflow import Runner, submit
+from fedloom.errors import FedloomError, InputError
+from tests.support import loans, snippets
+from tests.support.commands import execute, invoke
+from tests.support.services import ROOT, free_ports
+from tests.support.web import answering, hosting
+
+FILE = ROOT / "examples/kubeflow/loans.yaml"
+
+
+def test_the_commands_in_the_docs_work(api):
+    Path("examples").symlink_to(ROOT / "examples")
+    api.execute = lambda *_: SimpleNamespace(succeeded=True, tasks=[])
+    for arguments in snippets.commands("docs/kubeflow.md", "fedloom"):
+        if "--host" in arguments:
+            arguments[arguments.index("--host") + 1] = f"{api.url}/pipeline"
+            arguments += ["--ca", str(api.login["ca"])]
+        assert invoke(*arguments).code == 0
+    assert (len(api.runs), len(api.schedules)) == (1, 1)
+
+
+def test_a_run_goes_to_its_namespace_and_experiment(api, capsys):
+    options = {"namespace": "risk", "service_account": "fedloom-runner", "wait": False}
+    submit(FILE, **api.login, **options)
+    submit(FILE, **api.login, **options, training_id="march")
+
+    [experiment] = api.experiments
+    assert (experiment["display_name"], experiment["namespace"]) == ("loans", "risk")
+    first, second = api.runs.values()
+    assert first["service_account"] == "fedloom-runner"
+    assert first["runtime_config"]["parameters"] == {"training_id": ""}
+    assert second["runtime_config"]["parameters"] == {"training_id": "march"}
+    shown = capsys.readouterr().out
+    assert f"{api.url}/#/runs/details/{first['run_id']}" in shown
+    assert "https://mlflow.example.org/#/models/loans" in shown
+
+
+def test_a_failed_run_names_its_task_and_how_to_resume_despite_an_outage(api, capsys):
+    ended = SimpleNamespace(succeeded=False, tasks=[("train", 0), ("weigh", 1)])
+    api.execute, api.outages = lambda *_: ended, 2
+    with pytest.raises(FedloomError, match="log of: weigh") as failure:
+        submit(FILE, **api.login)
+    [run_id] = api.runs
+    assert failure.value.exit_code == 1
+    assert f"--training-id {run_id}" in str(failure.value)
+    assert "Failed, 1 tasks done" in capsys.readouterr().out
+
+
+def test_a_schedule_counts_from_minutes_and_replaces_the_one_before(api):
+    submit(FILE, **api.login, cron="0 3 * * 1")
+    submit(FILE, **api.login, cron="@daily")
+    first, second = api.schedules.values()
+    assert first["trigger"] == {"cron_schedule": {"cron": "0 0 3 * * 1"}}
+    assert (first["status"], second["status"]) == ("DISABLED", "ENABLED")
+    assert not api.runs
+
+
+def test_a_token_file_goes_before_the_variable(api, monkeypatch):
+    monkeypatch.setenv("KFP_TOKEN", "expired")
+    with pytest.raises(InputError, match=r"answered 401.*Check the token"):
+        submit(FILE, **api.login, wait=False)
+    Path("token").write_text("dummy-token\n")
+    submit(FILE, **api.login, token_file=Path("token"), wait=False)
+    assert len(api.runs) == 1
+
+
+def test_an_unknown_ca_and_a_closed_port_are_named(api):
+    with pytest.raises(FedloomError, match="Give its CA with --ca"):
+        submit(FILE, host=api.url)
+    with pytest.raises(FedloomError, match=r"cannot be reached.*refused"):
+        submit(FILE, host=f"http://127.0.0.1:{free_ports(1)[0]}")
+
+
+def test_a_login_page_is_not_taken_for_the_api(api, private_ca):
+    page = answering(200, "<html>Sign in</html>")
+    with hosting(page, private_ca) as url, pytest.raises(InputError, match="login page"):
+        submit(FILE, **api.login | {"host": url})
+
+
+def test_a_kubeconfig_replaces_the_host(api, private_ca, monkeypatch):
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    env = {"HOME": str(Path.cwd()), "KUBECONFIG": "config"}
+    ca = base64.b64encode((private_ca / "ca.pem").read_bytes()).decode()
+    config = {
+        "clusters": [
+            {"name": "c", "cluster": {"server": api.url, "certificate-authority-data": ca}}
+        ],
+        "users": [{"name": "u", "user": {"token": "dummy-token"}}],
+        "contexts": [{"name": "work", "context": {"cluster": "c", "user": "u"}}],
+        "current-context": "work",
+    }
+    Path("config").write_text(yaml.safe_dump(config))
+
+    ended = execute("submit", FILE, "--no-wait", env=env)
+    assert ended.code == 0, ended.error
+    assert api.paths[-1].startswith("/api/v1/namespaces/kubeflow/services/ml-pipeline:http/proxy/")
+    assert len(api.runs) == 1
+
+    ended = execute("submit", FILE, "--kube-context=home", env=env)
+    assert (ended.code, len(ended.error.splitlines())) == (2, 1)
+    assert "Give --host" in ended.error
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cron": "weekly"}, "five fields"),
+        ({"cron": "@weekly", "training_id": "march"}, "takes no --training-id"),
+        ({"host": "kubeflow.example.org"}, "starts with https://"),
+        ({"kube_context": "work"}, "not both"),
+        ({"token_file": Path("absent")}, "Cannot read the token"),
+        ({"assignments": ["rounds=many"]}, "rounds is 'many'"),
+        ({"assignments": ["kubernetes.image="]}, "does not name an image"),
+        ({"assignments": ["exchange=/shared/fl"]}, "is on no volume"),
+        ({"assignments": ["mlflow.uri=sqlite:////tmp/mlflow.db"]}, "is on no volume"),
+    ],
+)
+def test_bad_input_is_refused_before_any_call(options, message, api):
+    with pytest.raises(InputError, match=message):
+        submit(FILE, **api.login | options)
+    assert not api.paths
+
+
+def test_one_party_needs_the_agreed_id(api, tmp_path):
+    file = loans.write(
+        tmp_path / "loans.yaml", loans.with_keys(tmp_path, yaml.safe_load(FILE.read_text()))
+    )
+    options = {"runner": Runner.resident, "party": "de", "wait": False}
+    with pytest.raises(InputError, match="needs --training-id"):
+        submit(file, **api.login, **options)
+    submit(file, **api.login, **options, training_id="march")
+    assert [run["display_name"] for run in api.runs.values()] == ["loans de march"]
