@@ -1,0 +1,1 @@
+"""How well the weighting finds faults, and what it costs sound sites."""

@@ -1,0 +1,1 @@
+"""Time and memory, each beside a yardstick from the same sitting."""

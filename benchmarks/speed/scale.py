@@ -1,0 +1,112 @@
+"""Many sites, and many rows.
+
+python -m benchmarks.speed.scale
+"""
+
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from unittest import mock
+
+from benchmarks.common import heading, row, sized
+from benchmarks.speed import federations
+from benchmarks.speed.measuring import FEDLOOM, in_fresh_process, process_seconds, seconds
+from fedloom import threads
+from fedloom.components.party import Party
+from fedloom.components.perform import perform
+from fedloom.config import loading
+from fedloom.exchange.store import Store
+from fedloom.names import COORDINATOR
+from fedloom.runners import inline
+
+ROUNDS = sized(5, 1)
+MANY_SITES, MANY_ROWS = sized((100, 10**6), (12, 1000))
+PANDAS = "import pandas; pandas.read_csv('s0.csv').iloc[:, :3].to_csv('copy.csv', index=False)"
+
+
+def coordinator_per_site(count: int, model: str) -> float:
+    """Milliseconds a round and site, in weigh, aggregate and next_round."""
+    spent = []
+
+    def timed(step: str, party: Party, round: int) -> int:
+        started = time.perf_counter()
+        answer = perform(step, party, round)
+        if party.name == COORDINATOR and (round or step == "next_round"):
+            spent.append(time.perf_counter() - started)
+        return answer
+
+    sites = {f"s{n:03}": federations.table(200, 20, n) for n in range(count)}
+    keys = {"name": "many", "label": "y", "sites": sites, "model": model, "rounds": ROUNDS}
+    with tempfile.TemporaryDirectory() as folder:
+        inline.train(loading.load(keys=keys), Path(folder), timed)
+    return 1000 * sum(spent) / ROUNDS / count
+
+
+def requests(mode: str) -> None:
+    """Calls to the store in one round of three sites, polling aside."""
+    people = federations.table(300, 4).reset_index(names="id")
+    keys = {"name": "calls", "label": "y", "id": "id", "mode": mode, "rounds": 6, "patience": 0}
+    federation = loading.load(keys={**keys, "sites": dict.fromkeys("abc", people)})
+    calls: Counter[tuple[str, int, str]] = Counter()
+    acting, attempt = ("", 0), Store._try
+
+    def noting(step: str, party: Party, round: int) -> int:
+        nonlocal acting
+        acting = party.name, party.cache["turn"].round if "turn" in party.cache else 0
+        return perform(step, party, round)
+
+    def counting(store: Store, verb: str, path: str, action: Callable[[], object]) -> object:
+        calls[*acting, verb] += 1
+        return attempt(store, verb, path, action)
+
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Store, "_try", counting):
+        inline.train(federation, Path(folder), noting)
+    for party in ("a", COORDINATOR):
+        row(mode, party, *(calls[party, 4, verb] for verb in ("read", "write", "list", "delete")))
+
+
+def train(file: str) -> float:
+    """All parties in one process, so that its peak is that of them all."""
+    threads.use(1)
+    return seconds(lambda: inline.train(loading.load(file), Path(file).parent / "run"))
+
+
+def many_rows() -> None:
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        used = {}
+        for folder, count in ((small, 100), (large, MANY_ROWS)):
+            file = federations.write(Path(folder), {"s0": federations.table(count, 20)}, rounds=2)
+            used[count] = in_fresh_process(train, file)
+        size = Path(large, "s0.csv").stat().st_size / 1e6
+        extra = used[MANY_ROWS].peak - used[100].peak
+        heading(f"{MANY_ROWS:,} rows", "fedloom", "Yardstick", "Ratio")
+        row("MB above 100 rows; the file's size", extra, size, extra / size)
+        predict = [*FEDLOOM, "predict", "run", "s0.csv", "-o", "scores.csv"]
+        ours, theirs = (
+            process_seconds(command, Path(large))
+            for command in (predict, [sys.executable, "-c", PANDAS])
+        )
+        row(
+            "Seconds to predict; pandas reading, and writing 3 columns", ours, theirs, ours / theirs
+        )
+        row("Seconds to read and train 2 rounds", used[MANY_ROWS].seconds, "", "")
+
+
+def main() -> None:
+    threads.use(1)
+    heading("Coordinator, ms a round and site", "10 sites", f"{MANY_SITES} sites", "Ratio")
+    for model in ("linear", "mlp"):
+        coordinator_per_site(3, model)
+        few, many = (coordinator_per_site(count, model) for count in (10, MANY_SITES))
+        row(model, few, many, many / few)
+    heading("Requests a round", "Party", "Reads", "Writes", "Lists", "Deletes")
+    for mode in ("horizontal", "vertical", "hybrid"):
+        requests(mode)
+    many_rows()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,8 @@
+name: referrals
+mode: hybrid
+id: patient
+label: diagnosis
+sites:
+  north: {data: north.csv}
+  centre: {data: centre.csv}
+  south: {data: south.csv}
