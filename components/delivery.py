@@ -67,6 +67,7 @@ def save_model(party: Party, round: int, out: Path) -> None:
             absent_parts=tuple(site for site in modelled(party, publication) if site not in parts),
         )
         (folder / card.CARD).write_text(model.model_dump_json(indent=1), encoding="utf-8")
+        files.sync_tree(folder)
         if (out / "model" / card.CARD).is_file():  # that of an earlier stop
             (out / "model").replace(Path(scratch, "earlier"))
         folder.replace(out / "model")

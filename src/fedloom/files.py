@@ -1,5 +1,11 @@
-"""Replaces a local file so that a reader, or a crash, sees the old one or the new one."""
+"""Local writes that are whole or absent, to a reader and after a power cut.
 
+A file system saves names and deletions within seconds, but contents much later. So contents are
+synced before they get their name.
+"""
+
+import errno
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,18 +21,69 @@ def replacing(file: Path) -> Iterator[BinaryIO]:
             yield stream
         return
     file = file.resolve()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".draft-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as stream:
+    with _draft_of(file) as draft:
+        with _writing(draft) as stream:
             if file.exists():
                 draft.chmod(file.stat().st_mode)
             yield stream
         draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_text(file: Path, text: str) -> None:
     with replacing(file) as stream:
         stream.write(text.encode())
+
+
+def create(file: Path, content: bytes, permissions: int = 0o666) -> bool:
+    """Writes only if nothing is there, and says whether it did."""
+    with _draft_of(file) as draft:
+        with _writing(draft, permissions) as stream:
+            stream.write(content)
+        try:
+            os.link(draft, file)
+        except FileExistsError:
+            return False
+    return True
+
+
+def write_unseen(file: Path, content: bytes) -> None:
+    """For a file that nobody looks for until this returns. It needs no draft."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with _writing(file) as stream:
+        stream.write(content)
+    _sync(file.parent)
+
+
+def sync_tree(folder: Path) -> None:
+    for path in (*folder.rglob("*"), folder):
+        _sync(path)
+
+
+@contextmanager
+def _draft_of(file: Path) -> Iterator[Path]:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".draft-{secrets.token_hex(8)}")
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync(file.parent)
+
+
+@contextmanager
+def _writing(file: Path, permissions: int = 0o666) -> Iterator[BinaryIO]:
+    with open(file, "wb", opener=lambda path, flags: os.open(path, flags, permissions)) as stream:
+        yield stream
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some network file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)

@@ -1,11 +1,10 @@
-"""Opens a folder or a bucket by its address."""
+"""Opens a bucket by its address."""
 
 from __future__ import annotations
 
 import os
 import re
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedloom.errors import InputError
@@ -28,13 +27,11 @@ def is_url(address: str) -> bool:
     return "://" in address
 
 
-def open_store(address: str, *, env_prefix: str = "") -> ObjectStore:
+def open_bucket(address: str, *, env_prefix: str = "") -> ObjectStore:
     """A store rooted at `address`. Variables `<env_prefix>AWS_*` override `AWS_*`."""
     from obstore.exceptions import BaseError
-    from obstore.store import LocalStore, from_url
+    from obstore.store import from_url
 
-    if not is_url(address):
-        return LocalStore(Path(address), mkdir=True)
     options: dict[str, Any] = {
         "retry_config": {"max_retries": 3, "retry_timeout": timedelta(seconds=60)},
         "client_options": {"timeout": "10m"},

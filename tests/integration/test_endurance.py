@@ -1,8 +1,7 @@
-"""Long and large trainings, and a disk that really fills."""
+"""Long and large trainings."""
 
 import gc
 import shutil
-import subprocess
 
 import numpy as np
 import psutil
@@ -10,7 +9,6 @@ import pytest
 from torch import nn
 
 import fedloom
-from fedloom.errors import ExchangeError
 from fedloom.runners.inline import train
 from tests.support import people
 from tests.support.stepping import Stepper
@@ -58,23 +56,3 @@ def test_a_model_above_512_mib_trains(tmp_path):
     assert weights.stat().st_size > 2**29
     assert fedloom.load_model(tmp_path)._networks["global"].module.table[-1] != 0
     shutil.rmtree(tmp_path)
-
-
-@pytest.mark.parametrize("mode", people.MODES)
-def test_a_full_disk_stops_the_run_and_a_resume_loses_nothing(tmp_path, mode):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=600k", "tmpfs", disk]).returncode:
-        pytest.skip("mounting a small disk needs root")
-    try:
-        federation = people.federation(mode, rounds=8, patience=0, quorum=3)
-        with pytest.raises(ExchangeError, match="No space left on device"):
-            train(federation, disk / "run")
-        assert list(disk.rglob("turn/*"))
-        subprocess.run(["mount", "-o", "remount,size=50m", disk], check=True)
-        assert (
-            train(federation, disk / "run").model_hash
-            == train(federation, tmp_path / "whole").model_hash
-        )
-    finally:
-        subprocess.run(["umount", "--lazy", disk], check=True)

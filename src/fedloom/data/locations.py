@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from fedloom.data.rows import Request
 from fedloom.errors import InputError
-from fedloom.storage import first_line, is_url, open_store
+from fedloom.storage import first_line, is_url, open_bucket
 
 _SUFFIXES = {"", ".csv", ".tsv", ".txt", ".data", ".gz", ".parquet", ".pq", ".xlsx", ".xls", ".ods"}
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -61,7 +61,7 @@ def _in_bucket(address: str, request: Request) -> _Found:
     from obstore.exceptions import BaseError
 
     url = urlsplit(address)
-    store = open_store(f"{url.scheme}://{url.netloc}/", env_prefix=request.env_prefix)
+    store = open_bucket(f"{url.scheme}://{url.netloc}/", env_prefix=request.env_prefix)
     root = address.removeprefix(f"{url.scheme}://{url.netloc}").strip("/")
 
     def fetch(part: str) -> bytes:

@@ -1,11 +1,10 @@
 """Where keys are kept: public ones in the federation file, private ones in files or a variable."""
 
 import os
-import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
+from fedloom import files
 from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 from fedloom.exchange.keys import PrivateKey, PublicKey
@@ -49,11 +48,7 @@ def make_key(party: str, folder: Path | None = None) -> PrivateKey:
     file = key_file(party, folder)
     if not file.exists():
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:  # has mode 0600
-            print(PrivateKey.generate().text(), file=draft, flush=True)
-            os.fsync(draft.fileno())
-            with suppress(FileExistsError):
-                os.link(draft.name, file)
+        files.create(file, f"{PrivateKey.generate().text()}\n".encode(), 0o600)
     return private_key(party, file.parent)
 
 

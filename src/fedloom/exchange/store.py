@@ -10,9 +10,11 @@ from obstore.exceptions import (
     PermissionDeniedError,
     UnauthenticatedError,
 )
+from obstore.store import ObjectStore
 
 from fedloom.errors import ExchangeError, VerificationError
-from fedloom.storage import first_line, open_store
+from fedloom.exchange.folder import SyncedFolder
+from fedloom.storage import first_line, is_url, open_bucket
 
 T = TypeVar("T")
 PAUSES = (0.2, 1.0, 5.0, 20.0)  # seconds before each retry
@@ -21,6 +23,10 @@ _LASTING = (
     *("No space left", "Permission denied", "Read-only file system"),
     *("NoSuchBucket", "401 Unauthorized", "403 Forbidden"),
 )
+
+
+def open_store(address: str) -> ObjectStore:
+    return open_bucket(address) if is_url(address) else SyncedFolder(address, mkdir=True)
 
 
 class Store:

@@ -14,6 +14,7 @@ from typing import Any
 
 import yaml
 
+from fedloom import files
 from fedloom.learning.card import GLOBAL, ModelCard, read_card
 from fedloom.tracking import pyfunc
 
@@ -59,6 +60,7 @@ def package(model_folder: Path) -> None:
     (model_folder / "requirements.txt").write_text("".join(f"{line}\n" for line in requirements))
     for name, document in documents.items():
         (model_folder / name).write_text(yaml.safe_dump(document))
+    files.sync_tree(model_folder)
 
 
 def _bundle_code(into: Path) -> None:
