@@ -27,12 +27,14 @@ def setting(classes, rows=50, wrap=False):
 @pytest.mark.parametrize(
     "recipe", [Recipe(batch_size=16, **PLAIN), Recipe(clip=0.3, proximal=0.1, weight_decay=0.01)]
 )
-def test_built_in_models_train_as_they_would_under_autograd(classes, recipe):
+@pytest.mark.parametrize("retargeted", [False, True])
+def test_built_in_models_train_as_they_would_under_autograd(classes, recipe, retargeted):
     vectors = []
     for wrap in (False, True):  # inside a Sequential, it is a user's model like any other
         network, examples = setting(classes, wrap=wrap)
-        soft = examples.targets(torch.arange(50)).double().numpy()
-        examples = examples.retargeted(soft, np.linspace(1, 3, 50))
+        if retargeted:
+            soft = examples.targets(torch.arange(50)).double().numpy()
+            examples = examples.retargeted(soft, np.linspace(1, 3, 50))
         training.fit(network, examples, recipe, round=2, seed=1)
         vectors.append(network.vector())
     assert vectors[0] == pytest.approx(vectors[1], abs=1e-12)

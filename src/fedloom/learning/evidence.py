@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fedloom.learning.dense import DenseGradients
 from fedloom.learning.examples import Examples
 from fedloom.learning.network import Network
 from fedloom.limits import MIN_ROWS
@@ -61,20 +62,29 @@ def _gradients(
 ) -> np.ndarray:
     count = min(len(examples), 2 * _GRADIENT_ROWS)
     rows = torch.from_numpy(rng.choice(len(examples), count, replace=False))
+    gradient = (
+        DenseGradients(network, examples).gradient
+        if DenseGradients.suit(network)
+        else partial(_by_autograd, network, examples)
+    )
+
+    def sketched(part: Tensor) -> np.ndarray:
+        total = np.zeros(sketch.size)
+        for batch in part.split(step):
+            total += sketch.project(gradient(batch).float().cpu().numpy()) * (
+                len(batch) / len(part)
+            )
+        return total
+
     if count < 2 * MIN_ROWS:
-        return np.stack([_gradient(network, examples, rows, sketch, step)] * 2)
-    return np.stack([_gradient(network, examples, half, sketch, step) for half in rows.chunk(2)])
+        return np.stack([sketched(rows)] * 2)
+    return np.stack([sketched(half) for half in rows.chunk(2)])
 
 
-def _gradient(
-    network: Network, examples: Examples, rows: Tensor, sketch: Sketch, step: int
-) -> np.ndarray:
-    total = np.zeros(sketch.size)
-    for batch in rows.split(step):
-        loss = network.loss(examples, batch) * (len(batch) / len(rows))
-        parts = torch.autograd.grad(loss, network.parameters, materialize_grads=True)
-        total += sketch.project(torch.cat([p.flatten().float() for p in parts]).cpu().numpy())
-    return total
+def _by_autograd(network: Network, examples: Examples, rows: Tensor) -> Tensor:
+    loss = network.loss(examples, rows)
+    parts = torch.autograd.grad(loss, network.parameters, materialize_grads=True)
+    return torch.cat([part.flatten().float() for part in parts])
 
 
 def _profile(

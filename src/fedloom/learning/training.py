@@ -12,7 +12,7 @@ from fedloom.config.learning import Recipe
 from fedloom.learning import optimizers
 from fedloom.learning.dense import DenseGradients
 from fedloom.learning.examples import Examples
-from fedloom.learning.models import Dense, seed_everything
+from fedloom.learning.models import seed_everything
 from fedloom.learning.network import Network
 from fedloom.learning.optimizers import Gradients
 
@@ -36,13 +36,10 @@ def fit(
     seed_everything(seed)
     network.module.train()
     steps = batches(len(examples), recipe, round=round, seed=seed)
-    standard = objective is None and network.own_loss is None and recipe.optimizer == "sgd"
-    dense = (
-        DenseGradients(network, examples) if standard and type(network.module) is Dense else None
-    )
+    standard = objective is None and recipe.optimizer == "sgd" and DenseGradients.suit(network)
+    dense = DenseGradients(network, examples) if standard else None
     if dense is not None and recipe.is_plain and drift is None:
-        for rows, factor in steps:
-            dense.descend(rows, recipe.sgd_rate * factor)
+        dense.descend(steps, recipe.sgd_rate)
         return
 
     parameters = network.parameters if dense is None else [dense.weights]
