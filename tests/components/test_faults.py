@@ -60,7 +60,7 @@ class Faulty:
             self.fail_once("after", name, path)
             return result
 
-        return writing if name in ("put", "delete") else method
+        return writing if name in ("put", "create", "delete") else method
 
     def fail_once(self, moment, verb, path):
         place = (moment, verb, re.sub(r"\.[0-9a-f]{24}", "", path))

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,6 +53,16 @@ def test_what_is_encrypted_comes_back_whole_or_not_at_all(content, context, cut)
     for wrong_context, wrong_bytes in ((context + b"x", sealed), (context, sealed[:-cut])):
         with pytest.raises(envelope.BrokenEnvelopeError):
             envelope.decrypt(key, wrong_context, wrong_bytes)
+
+
+def test_a_commit_that_changes_after_it_was_read_is_refused(boxes):
+    address, reader = Address("b", "evaluate", 1), boxes["coordinator"]
+    boxes["b"].draft("evaluate", 1).commit(messages.Failure(reason="none"), ["coordinator"])
+    assert reader.read(address, messages.Failure).message.reason == "none"
+    file = Path(reader.store.address, address.path)
+    file.write_bytes(file.read_bytes()[:-1])
+    with pytest.raises(VerificationError, match=address.path):
+        reader.read(address, messages.Failure)
 
 
 @settings(max_examples=200)

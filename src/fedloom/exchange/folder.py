@@ -1,18 +1,36 @@
-"""An exchange in a folder. obstore reads it, but its own writes would not outlast a power cut."""
+"""An exchange in a folder. obstore would not sync what it writes, and so lose it in a power cut."""
 
+import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-from obstore.exceptions import AlreadyExistsError
-from obstore.store import LocalStore
 
 from fedloom import files
 
 
-class SyncedFolder(LocalStore):
-    def put(self, path: str, file: Any, *, mode: Any = None, **_: Any) -> Any:
-        target = Path(self.prefix or "", path)
-        if mode != "create":
-            files.write_unseen(target, file)  # a payload, which only its commit makes known
-        elif not files.create(target, file):
-            raise AlreadyExistsError(path)
+class Folder:
+    def __init__(self, address: str) -> None:
+        self._root = Path(address).absolute()
+        self._root.mkdir(parents=True, exist_ok=True)
+
+    def get(self, path: str, check_size: Callable[[int], None]) -> memoryview:
+        with (self._root / path).open("rb", buffering=0) as stream:
+            check_size(os.fstat(stream.fileno()).st_size)
+            return memoryview(stream.readall())
+
+    def head(self, path: str) -> None:
+        (self._root / path).stat()
+
+    def put(self, path: str, content: bytes) -> None:
+        files.write_unseen(self._root / path, content)
+
+    def create(self, path: str, content: bytes) -> bool:
+        return files.create(self._root / path, content)
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return [file.name for file in (self._root / folder).iterdir()]
+        except FileNotFoundError:
+            return []
+
+    def delete(self, path: str) -> None:
+        (self._root / path).unlink()

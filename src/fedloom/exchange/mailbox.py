@@ -1,6 +1,7 @@
 """One party's access to one training in the exchange."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from fedloom import limits
 from fedloom.errors import FedloomError
@@ -32,6 +33,7 @@ class Mailbox:
         self.store, self.training, self.owner = store, training, owner
         self._private, self._directory = private, directory
         self._opening = ""
+        self._last_opened: dict[tuple[str, str], tuple[object, Letter[Any]]] = {}
 
     def draft(self, step: str, round: int = 0, attempt: int = 0, batch: str = "") -> Draft:
         address = Address(self.owner, step, round, attempt, batch)
@@ -44,17 +46,20 @@ class Mailbox:
     def verified(self, address: Address) -> Verified | None:
         """The commit at `address`, if there is one. Anything else in its place raises."""
         content = self.store.get(address.path, limits.MAX_COMMIT_BYTES)
-        if content is None:
-            return None
-        expected = self._binding(address)
-        with blaming(self.store, address.path):
-            return envelope.verify(bytes(content), expected, self._directory[address.sender])
+        return None if content is None else self._verify(address, bytes(content))
 
     def find(self, address: Address, kind: type[M]) -> Letter[M] | None:
-        commit = self.verified(address)
-        if commit is None:
+        """Always reads the file, but opens it again only if it differs from the last time."""
+        content = self.store.get(address.path, limits.MAX_COMMIT_BYTES)
+        if content is None:
             return None
-        return Letter(self.store, address, commit, kind, (self.owner, self._private))
+        slot, seen = (address.sender, address.step), (address, kind, bytes(content))
+        before, letter = self._last_opened.get(slot, (None, None))
+        if letter is None or before != seen:
+            commit = self._verify(address, seen[-1])
+            letter = Letter(self.store, address, commit, kind, (self.owner, self._private))
+            self._last_opened[slot] = seen, letter
+        return letter
 
     def read(self, address: Address, kind: type[M]) -> Letter[M]:
         letter = self.find(address, kind)
@@ -74,6 +79,11 @@ class Mailbox:
             payload = parse_chunk_name(name)
             if payload is not None and spent(payload):
                 self.store.delete(f"{folder}/{name}")
+
+    def _verify(self, address: Address, content: bytes) -> Verified:
+        expected = self._binding(address)
+        with blaming(self.store, address.path):
+            return envelope.verify(content, expected, self._directory[address.sender])
 
     def _binding(self, address: Address) -> Binding:
         return Binding(

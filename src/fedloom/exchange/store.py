@@ -2,19 +2,20 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from obstore.exceptions import (
-    AlreadyExistsError,
     BaseError,
     PermissionDeniedError,
     UnauthenticatedError,
 )
-from obstore.store import ObjectStore
 
+from fedloom import limits
 from fedloom.errors import ExchangeError, VerificationError
-from fedloom.exchange.folder import SyncedFolder
-from fedloom.storage import first_line, is_url, open_bucket
+from fedloom.exchange.bucket import Bucket
+from fedloom.exchange.folder import Folder
+from fedloom.storage import first_line, is_url
 
 T = TypeVar("T")
 PAUSES = (0.2, 1.0, 5.0, 20.0)  # seconds before each retry
@@ -25,8 +26,9 @@ _LASTING = (
 )
 
 
-def open_store(address: str) -> ObjectStore:
-    return open_bucket(address) if is_url(address) else SyncedFolder(address, mkdir=True)
+def open_store(address: str) -> Bucket | Folder:
+    """Both raise FileNotFoundError for a path that holds nothing."""
+    return Bucket(address) if is_url(address) else Folder(address)
 
 
 class Store:
@@ -35,55 +37,47 @@ class Store:
         self._objects = self._try("open", "", lambda: open_store(address))
 
     def get(self, path: str, limit: int) -> memoryview | None:
-        def fetch() -> memoryview | None:
-            try:
-                found = self._objects.get(path)
-            except FileNotFoundError:
-                return None
-            if (size := found.meta["size"]) > limit:
+        def check_size(size: int) -> None:
+            if size > limit:
                 raise VerificationError(
                     f"{self.address}/{path} has {size:,} bytes, over the limit of {limit:,}."
                 )
-            return memoryview(found.bytes())
+
+        def fetch() -> memoryview | None:
+            with suppress(FileNotFoundError):
+                return self._objects.get(path, check_size)
+            return None
 
         return self._try("read", path, fetch)
 
     def exists(self, path: str) -> bool:
         def look() -> bool:
-            try:
+            with suppress(FileNotFoundError):
                 self._objects.head(path)
-            except FileNotFoundError:
-                return False
-            return True
+                return True
+            return False
 
         return self._try("read", path, look)
 
     def put(self, path: str, content: bytes) -> None:
-        self._try("write", path, lambda: self._objects.put(path, content, use_multipart=False))
+        """For a path that no reader knows yet."""
+        self._try("write", path, lambda: self._objects.put(path, content))
 
     def create(self, path: str, content: bytes) -> bool:
         """Writes only if nothing is there. Says whether `content` is what the path now holds."""
-
-        def attempt() -> bool:
-            try:
-                self._objects.put(path, content, mode="create")
-            except AlreadyExistsError:
-                # It may be our own write, whose answer was lost before a retry.
-                return self._objects.get(path).bytes().to_bytes() == content
+        if self._try("write", path, lambda: self._objects.create(path, content)):
             return True
-
-        return self._try("write", path, attempt)
+        # It may be our own write, whose answer was lost before a retry.
+        found = self.get(path, limits.MAX_COMMIT_BYTES)
+        return found is not None and bytes(found) == content
 
     def names(self, folder: str) -> list[str]:
-        found = self._try("list", folder, lambda: self._objects.list(folder).collect())
-        return sorted(entry["path"].removeprefix(f"{folder}/") for entry in found)
+        return sorted(self._try("list", folder, lambda: self._objects.names(folder)))
 
     def delete(self, path: str) -> None:
         def attempt() -> None:
-            try:
+            with suppress(FileNotFoundError):
                 self._objects.delete(path)
-            except FileNotFoundError:
-                return
 
         self._try("delete", path, attempt)
 
@@ -102,5 +96,11 @@ class Store:
 
 
 def _lasts(error: Exception) -> bool:
-    refusals = (PermissionDeniedError, UnauthenticatedError, NotADirectoryError, FileExistsError)
+    refusals = (
+        PermissionDeniedError,
+        UnauthenticatedError,
+        NotADirectoryError,
+        IsADirectoryError,
+        FileExistsError,
+    )
     return isinstance(error, refusals) or any(cause in str(error) for cause in _LASTING)
