@@ -117,6 +117,18 @@ def test_marks_inside_cells_are_not_taken_for_the_delimiter(saved, delimiter, ce
     assert rows.columns["tags"].keys.to_pylist() == [cell]
 
 
+def test_the_label_tells_which_of_two_marks_in_the_header_is_the_delimiter(saved):
+    rows = read(saved("left,right;sick\n" + "x,y;1\n" * 9))
+    assert rows.columns["left,right"].keys.to_pylist() == ["x,y"]
+
+
+def test_a_delimiter_that_nothing_tells_is_asked_for(saved):
+    path, columns = saved("x,y;z\n" * 9), ("kind", "sick")
+    with pytest.raises(InputError, match=r"',' or ';' could divide .* format\.delimiter"):
+        read(path, columns=columns)
+    assert read(path, columns=columns, format={"delimiter": ";"}).labels.names == ("z",)
+
+
 def test_options_settle_a_sheet_and_an_encoding(saved):
     path = saved(workbook(old=TABLE.head(), new=TABLE))
     with pytest.raises(InputError, match=r"'old', 'new' .* format\.sheet"):

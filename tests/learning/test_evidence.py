@@ -61,10 +61,14 @@ def test_the_profile_of_a_table_holds_the_mean_of_each_class():
     np.testing.assert_allclose(found["means"][2, :20], x[y == 2].mean(axis=0), atol=1e-6)
 
 
-def test_the_gradients_average_to_that_of_the_loss_in_batches_of_any_size(monkeypatch):
+@pytest.mark.parametrize("own_model", [False, True])
+def test_the_gradients_average_to_that_of_the_loss_in_batches_of_any_size(monkeypatch, own_model):
     monkeypatch.setattr(evidence, "_SMALL_MODEL", 0)
     x, y = rated.rows(200, seed=0)
-    found = gather(rated.linear(20, 2), x, y, batch_size=7)
+    network = rated.linear(20, 2)
+    if own_model:
+        network = rated.network_of(nn.Sequential(network.module), 2)
+    found = gather(network, x, y, batch_size=7)
     exact = (0.5 - y) @ np.column_stack([x, np.ones(200)]) / 200
     np.testing.assert_allclose(found["gradients"].mean(axis=0), exact, atol=1e-6)
 

@@ -24,12 +24,13 @@ _ENCODINGS = [
 _WORDS_ONLY = bytes.maketrans(b'0123456789.-,;\t"', b"\n" * 16)
 _BLOCK_CELLS = 1 << 17
 _SNIFFED_LINES, _SNIFFED_BYTES = 30, 20_000
+_LONGEST_CELL = 1 << 17  # that the detector takes
 _Record = tuple[int, int, list[str]]  # first line, last line, cells
 
 
 def read(content: bytes, request: Request, where: str) -> Grid:
     content, notes = _utf8(content, request.format.encoding, where)
-    file = _File(content, request.format.delimiter or _delimiter(content, request), where)
+    file = _File(content, request.format.delimiter or _delimiter(content, request, where), where)
     head = list(islice(file.records(strict=False), grid.HEAD_ROWS))
     if not head:
         return Grid(where, (), {})
@@ -74,24 +75,28 @@ def _guessed_encoding(content: bytes) -> str | None:
     return chardet.detect(words, max_bytes=len(words) + 1, include_encodings=_ENCODINGS)["encoding"]
 
 
-def _delimiter(content: bytes, request: Request) -> str:
+def _delimiter(content: bytes, request: Request, where: str) -> str:
     lines = [line for line in content[: 1 << 20].splitlines() if line.strip()][:_SNIFFED_LINES]
     count = max(3, _SNIFFED_BYTES // max(map(len, lines), default=1))
     sample = b"\n".join(lines[:count]).decode(errors="ignore").replace("\0", "")
-    # Cells may be full of other marks, but the delimiter is one that the header has.
+    present = [mark for mark in ",;\t|" if mark in sample]
+    # Cells may be full of other marks, but the delimiter makes the label's name a cell.
     wanted = set() if request.columns else grid.markers(request)
-    rows = {line: key(line) for line in sample.splitlines()}
-    header = "".join(line for line in rows if any(name in rows[line] for name in wanted))
-    rivals = [mark for mark in ",;\t|" if mark in (header or sample)]
+    rivals = [mark for mark in present if wanted & _cells(sample, mark)] or present
     if len(rivals) < 2:
         return rivals[0] if rivals else ";"  # one column, whose commas can only be in numbers
-    from clevercsv import Detector, Error
+    from clevercsv import Detector  # here, since its import takes longer than most files do
 
-    try:
-        dialect = Detector().detect(sample, rivals)
-    except Error:
-        return rivals[0]
-    return (dialect and dialect.delimiter) or rivals[0]
+    dialect = Detector().detect(sample[:_LONGEST_CELL], rivals)
+    if not (dialect and dialect.delimiter):
+        choices = " or ".join(map(repr, rivals))
+        raise InputError(f"{where}: {choices} could divide its columns. Set format.delimiter.")
+    return str(dialect.delimiter)
+
+
+def _cells(sample: str, mark: str) -> set[str]:
+    divided = (line.split(mark) for line in sample.splitlines() if mark in line)
+    return {key(cell.strip(' "\ufeff')) for cells in divided for cell in cells}
 
 
 @dataclass(frozen=True)
