@@ -86,7 +86,7 @@ class ArrayRows(Identified):
         if features.layout == "integer array" and self.x.dtype.kind == "f":
             raise InputError(f"{self.owner} has {self.x.dtype} in x, but the model takes integers.")
         layout = self._layout if features.layout == "loader" else features.layout
-        return self.x.astype(np.int64 if layout == "integer array" else dtype, order="C")
+        return np.require(self.x, np.int64 if layout == "integer array" else dtype, ("C", "W"))
 
 
 def is_npz(content: bytes) -> bool:

@@ -94,7 +94,7 @@ class Rows(Protocol):
     def target_profile(self, training: Mask) -> TargetProfile: ...
 
     def inputs(self, features: Features, dtype: DTypeLike) -> NDArray[Any] | Sequence[Any]:
-        """A new C-contiguous array with no NaN, or a loader's map-style dataset."""
+        """A C-contiguous array with no NaN, or a loader's map-style dataset."""
 
     def targets(self, target: Target) -> Floats:
         """Each row's class index or standardised value; NaN where it has no label."""
