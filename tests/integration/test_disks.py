@@ -5,18 +5,23 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
+import mlflow
 import pytest
 
 import fedloom
 from fedloom.components.perform import perform
+from fedloom.components.tracked import Tracking
 from fedloom.errors import ExchangeError
 from fedloom.runners import inline
 from fedloom.runners.folder import opened
 from fedloom.runners.inline import train
 from tests.support import people
 from tests.support.services import program
+from tests.support.stepping import Stepper
 
 pytestmark = pytest.mark.integration
+# An image must be still while it is copied: no timer, no background work and a roomy journal.
+STILL = "loop,commit=900"
 
 
 @contextmanager
@@ -42,6 +47,12 @@ def test_a_full_disk_stops_the_run_and_a_resume_loses_nothing(tmp_path, mode):
     assert resumed.model_hash == train(federation, tmp_path / "whole").model_hash
 
 
+def new_image(folder):
+    options = ["-q", "-Jsize=16", "-Elazy_itable_init=0,lazy_journal_init=0"]
+    subprocess.run([program("mkfs.ext4"), *options, folder / "disk.img", "48M"], check=True)
+    return folder / "disk.img"
+
+
 def after_a_power_cut(image, disk, copy):
     """What the device holds at its worst: all names and deletions, and only synced contents."""
     with (disk / copy.name).open("w") as unrelated:
@@ -51,10 +62,7 @@ def after_a_power_cut(image, disk, copy):
 
 @pytest.mark.parametrize("mode", people.MODES)
 def test_a_power_cut_loses_nothing(tmp_path, mode):
-    federation, image, cuts = people.federation(mode, quorum=3), tmp_path / "disk.img", {}
-    # The image must be still while it is copied: no work in the background, and a roomy journal.
-    options = ["-q", "-Jsize=16", "-Elazy_itable_init=0,lazy_journal_init=0"]
-    subprocess.run([program("mkfs.ext4"), *options, image, "48M"], check=True)
+    federation, image, cuts = people.federation(mode, quorum=3), new_image(tmp_path), {}
 
     def act(step, party, round):
         result = perform(step, party, round)
@@ -63,7 +71,7 @@ def test_a_power_cut_loses_nothing(tmp_path, mode):
         return result
 
     with (
-        mounted(tmp_path / "disk", "-o", "loop,commit=900", image) as disk,
+        mounted(tmp_path / "disk", "-o", STILL, image) as disk,
         opened(federation.for_runner(resident=False), disk / "run") as run,
     ):
         inline.walk(run, act)
@@ -74,3 +82,18 @@ def test_a_power_cut_loses_nothing(tmp_path, mode):
     for step in ("index", "weigh", "publish"):
         with mounted(disk, "-o", "loop", cuts[step]):
             assert train(federation, disk / "run").model_hash == unbroken.model_hash
+
+
+def test_a_model_registered_in_a_local_store_outlasts_a_power_cut(tmp_path):
+    image = new_image(tmp_path)
+    with mounted(tmp_path / "disk", "-o", STILL, image) as disk:
+        federation = people.federation(mlflow={"uri": f"sqlite:///{disk}/mlflow.db"})
+        summary = Tracking(inline.walk(Stepper(federation, disk / "run").run)).finish()
+        cut = after_a_power_cut(image, disk, tmp_path / "cut.img")
+    with mounted(tmp_path / "later", "-o", "loop", cut) as disk:
+        [registered] = disk.glob("mlruns/*/*/artifacts/models/*")
+        for model in (registered, disk / "run/model"):
+            assert (
+                mlflow.pyfunc.load_model(model).metadata.metadata["model_hash"]
+                == summary.model_hash
+            )

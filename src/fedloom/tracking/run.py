@@ -5,12 +5,15 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.entities import Run as Stored
 
 from fedloom.exchange.history import History
+from fedloom.files import sync_tree
 from fedloom.tracking import figures, library
 from fedloom.tracking.connection import tolerating
 
@@ -114,6 +117,12 @@ class Run:
     def upload(self, folder: Path, path: str | None = None) -> None:
         with library.our_defaults(library.TRANSFER):
             self._client.log_artifacts(self.id, str(folder), path)
+
+    def upload_model(self, folder: Path, path: str) -> None:
+        """A local store syncs its database but not its files, and a version is never sent twice."""
+        self.upload(folder, path)
+        if self.artifact_uri.startswith("file:"):
+            sync_tree(Path(url2pathname(urlsplit(self.artifact_uri).path), path))
 
     def end(self, status: str, at: float) -> None:
         self._client.set_terminated(self.id, status, figures.milliseconds(at))

@@ -171,7 +171,7 @@ class Tracker:
         if version is None:
             # A place of its own: a resumed training must leave its earlier version intact.
             path = f"models/round-{summary.best_round}-{hash[:8]}"
-            run.upload(_checked(model, hash), path)
+            run.upload_model(_checked(model, hash), path)
             at, about = _published_at(history), _description(history, summary)
             version = registry.register(client, name, run, hash, path=path, at=at, about=about)
         if alias and summary.deserves_alias:
