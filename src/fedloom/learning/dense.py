@@ -6,7 +6,8 @@ weights within the matrix product. Every call that a batch makes counts: each ta
 """
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,6 +18,21 @@ from fedloom.learning.models import Dense
 from fedloom.learning.network import Network
 
 Layers = list[tuple[Tensor, Tensor]]
+
+
+class _Room(NamedTuple):
+    """By layer, for one size of batch. With examples as columns, small products are quicker."""
+
+    outputs: list[Tensor]
+    as_rows: list[Tensor]  # views of the outputs
+    errors: list[Tensor]
+    ones: Tensor
+
+
+def _room(layers: Layers, count: int) -> _Room:
+    outputs = [bias.new_empty(len(bias), count) for _, bias in layers]
+    errors = [torch.empty_like(output) for output in outputs[:-1]]
+    return _Room(outputs, [output.T for output in outputs], errors, outputs[0].new_ones(count))
 
 
 class DenseGradients:
@@ -32,8 +48,9 @@ class DenseGradients:
         self._network, self._examples = network, examples
         self._gradient = torch.empty_like(self.weights)
         self._layers, self._gradients = self._views(self.weights), self._views(self._gradient)
-        self._columns = [(matrix, bias[:, None]) for matrix, bias in self._layers]
-        self._ones = cache(self.weights.new_ones)
+        self._forward = [(matrix, bias[:, None]) for matrix, bias in self._layers]
+        self._backward = [matrix.T for matrix, _ in self._layers]
+        self._room = cache(partial(_room, self._layers))
         # Class numbers spare each batch its one-hot matrix.
         numbered = examples.classes > 2 and examples.soft is None
         self._classes = examples.plain_targets[None] if numbered else None
@@ -51,20 +68,23 @@ class DenseGradients:
             self._backpropagate(rows, self._layers, kept=1, scale=-rate * factor)
 
     def _backpropagate(self, rows: Tensor, into: Layers, *, kept: int, scale: float) -> None:
-        """Each example is a column, which makes the products of a small batch quicker."""
-        values = [self._examples.inputs(rows).flatten(1).to(self.weights).T]
-        *hidden, (matrix, bias) = self._columns
-        for hidden_matrix, hidden_bias in hidden:
-            values.append(torch.addmm(hidden_bias, hidden_matrix, values[-1]).relu_())
-        error = self._output_error(torch.addmm(bias, matrix, values[-1]), rows)
         count = rows.numel()
-        scale, ones = scale / count, self._ones(count)
+        outputs, as_rows, errors, ones = self._room(count)
+        inputs = self._examples.inputs(rows).flatten(1).to(self.weights)
+        values = inputs.T
+        for (matrix, bias), output in zip(self._forward, outputs, strict=True):
+            values = torch.addmm(bias, matrix, values, out=output)
+            if output is not outputs[-1]:
+                values.relu_()
+        error = self._output_error(values, rows)
+        step = {"beta": kept, "alpha": scale / count}
         for depth in reversed(range(len(into))):
-            layer_error = error
             if depth:  # before this layer's weights change
-                error = self._layers[depth][0].T.mm(error).mul_(values[depth].sign())
-            into[depth][0].addmm_(layer_error, values[depth].T, beta=kept, alpha=scale)
-            into[depth][1].addmv_(layer_error, ones, beta=kept, alpha=scale)
+                torch.mm(self._backward[depth], error, out=errors[depth - 1])
+            into[depth][0].addmm_(error, as_rows[depth - 1] if depth else inputs, **step)
+            into[depth][1].addmv_(error, ones, **step)
+            if depth:
+                error = errors[depth - 1].mul_(outputs[depth - 1].sign_())
 
     def _output_error(self, scores: Tensor, rows: Tensor) -> Tensor:
         """For each of the three losses, the prediction less the target."""
