@@ -47,11 +47,10 @@ def create(file: Path, content: bytes, permissions: int = 0o666) -> bool:
 
 
 def write_unseen(file: Path, content: bytes) -> None:
-    """For a file that nobody looks for until this returns. It needs no draft."""
+    """For a new file that nobody looks for until this returns. Its sync also saves its name."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with _writing(file) as stream:
         stream.write(content)
-    _sync(file.parent)
 
 
 def sync_tree(folder: Path) -> None:
