@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -147,6 +148,9 @@ def _main(job):
             image, command, volumes=volumes | own, detach=True, **options
         )
         try:
+            while container.status in ("created", "running"):  # podman's own wait spins a core
+                time.sleep(0.2)
+                container.reload()
             code = container.wait()["StatusCode"]
             print(container.logs().decode())
         finally:
