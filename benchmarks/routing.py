@@ -19,7 +19,7 @@ import fedloom
 from benchmarks import datasets
 from benchmarks.common import heading, part_and_seeds, row, sized
 from fedloom.config import loading
-from fedloom.learning.predictor import Predictor
+from fedloom.models.predictor import Predictor
 from fedloom.runners import inline
 from fedloom.summary import Summary
 

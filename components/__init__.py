@@ -1,1 +1,1 @@
-"""The steps of a training. `step.py` does the work, and `component.py` is its KFP signature."""
+"""The KFP components, a folder each. `pod` and `outputs` are what their bodies call."""

@@ -13,21 +13,22 @@ from typing import TYPE_CHECKING
 from pydantic import TypeAdapter, ValidationError
 
 from fedloom import threads
-from fedloom.components import mounted, perform
 from fedloom.components.outputs import Artifact, Outputs
-from fedloom.components.party import Party, join
 from fedloom.config import document, loading, portable
 from fedloom.config.federation import Federation
 from fedloom.config.kubernetes import CA_FOLDER, SECRET_FOLDER
 from fedloom.config.values import Name
 from fedloom.errors import FedloomError, InputError, public_reason
 from fedloom.frozen import Frozen
+from fedloom.kubeflow import mounted
 from fedloom.names import COORDINATOR
+from fedloom.parties.party import Party, join
 from fedloom.protocol import NEXT_ROUND, STOP
+from fedloom.steps import perform
 from fedloom.summary import Summary
 
 if TYPE_CHECKING:
-    from fedloom.components.tracked import Tracking
+    from fedloom.results.tracked import Tracking
 
 log = logging.getLogger("fedloom")
 
@@ -169,7 +170,7 @@ def _coordinator(training: Artifact, out: Path | None = None) -> Iterator[Party]
 
 
 def _tracking(party: Party) -> "Tracking":
-    from fedloom.components.tracked import Tracking  # a site's pod has no use for MLflow
+    from fedloom.results.tracked import Tracking  # a site's pod has no use for MLflow
 
     return Tracking(party)
 

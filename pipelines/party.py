@@ -2,7 +2,7 @@
 
 from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output, OutputPath
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

@@ -15,7 +15,7 @@ from fedloom.config import loading, portable
 from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 from fedloom.exchange import keyring
-from fedloom.pipelines import checks, keys, pods
+from fedloom.kubeflow import checks, keys, pods
 from fedloom.pipelines.party import take_part
 from fedloom.protocol import Phase, Step
 

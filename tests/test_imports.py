@@ -7,9 +7,7 @@ from tests.support.commands import python
 
 
 def in_a_pod(*steps):
-    return "import fedloom.components.pod" + "".join(
-        f", fedloom.components.{s}.step" for s in steps
-    )
+    return "import fedloom.components.pod" + "".join(f", fedloom.steps.{s}" for s in steps)
 
 
 UNCONNECTED = """

@@ -12,7 +12,7 @@ from benchmarks import datasets
 from benchmarks.common import sized
 from benchmarks.quality import cases, timing
 from benchmarks.quality.trial import Outcome, Trial, run
-from fedloom.methods.rating import SUSPECT
+from fedloom.methods.weighting.rating import SUSPECT
 
 Figures = dict[str, float]
 Cases = Iterator[tuple[str, Callable[[], Figures]]]

@@ -12,8 +12,8 @@ import numpy as np
 
 from benchmarks import datasets
 from benchmarks.quality.trial import Trial, run
-from fedloom.learning import evidence, training
 from fedloom.methods import weighting
+from fedloom.models.torch import evidence, training
 
 _TIMED = ((training, "fit"), (evidence, "gather"), (weighting, "weigh"))
 

@@ -12,16 +12,16 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from fedloom.components import local
-from fedloom.components.party import Party
-from fedloom.components.perform import perform
-from fedloom.components.train import horizontal
 from fedloom.config import loading
 from fedloom.exchange.messages import Share
-from fedloom.learning.examples import Examples
-from fedloom.learning.network import Network
+from fedloom.models.torch.examples import Examples
+from fedloom.models.torch.network import Network
+from fedloom.modes import horizontal
+from fedloom.parties import local
+from fedloom.parties.party import Party
 from fedloom.runners import inline
 from fedloom.runners.folder import history_of
+from fedloom.steps.perform import perform
 from fedloom.summary import Summary
 
 Data = pd.DataFrame | tuple[np.ndarray, np.ndarray]

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedloom import threads
-from fedloom.components.party import Party
-from fedloom.components.perform import perform
 from fedloom.config import loading
+from fedloom.parties.party import Party
 from fedloom.runners import inline
 from fedloom.runners.folder import Run, opened
+from fedloom.steps.perform import perform
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,12 +12,12 @@ import numpy as np
 from benchmarks.common import heading, row, sized
 from benchmarks.speed import federations
 from benchmarks.speed.measuring import Usage, in_fresh_process, seconds
-from fedloom.components.perform import perform
 from fedloom.exchange.address import Address
 from fedloom.exchange.letter import SLICE
 from fedloom.exchange.messages import Upload
-from fedloom.methods.sketch import Sketch
+from fedloom.methods.weighting.sketch import Sketch
 from fedloom.names import COORDINATOR
+from fedloom.steps.perform import perform
 
 WIDTH = sized(10_000, 50)  # of two hidden layers
 

@@ -14,10 +14,10 @@ import numpy as np
 from benchmarks.common import heading, row, sized
 from benchmarks.speed import federations
 from benchmarks.speed.measuring import in_fresh_process, seconds
-from fedloom.components.index.samples import read_map
-from fedloom.components.perform import perform
 from fedloom.exchange import envelope
 from fedloom.names import COORDINATOR
+from fedloom.parties.samples import read_map
+from fedloom.steps.perform import perform
 
 
 def register(folder: str) -> float:

@@ -15,12 +15,12 @@ from benchmarks.common import heading, row, sized
 from benchmarks.speed import federations
 from benchmarks.speed.measuring import FEDLOOM, in_fresh_process, process_seconds, seconds
 from fedloom import threads
-from fedloom.components.party import Party
-from fedloom.components.perform import perform
 from fedloom.config import loading
 from fedloom.exchange.store import Store
 from fedloom.names import COORDINATOR
+from fedloom.parties.party import Party
 from fedloom.runners import inline
+from fedloom.steps.perform import perform
 
 ROUNDS = sized(5, 1)
 MANY_SITES, MANY_ROWS = sized((100, 10**6), (12, 1000))

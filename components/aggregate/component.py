@@ -7,7 +7,7 @@ It fails if `weigh` has not closed the round.
 
 from kfp.dsl import Artifact, Input
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

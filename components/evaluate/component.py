@@ -7,7 +7,7 @@ If it fails, crashes or passes `deadline`, it posts an absence and the task succ
 
 from kfp.dsl import Artifact, Dataset, Input
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

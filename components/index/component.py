@@ -7,7 +7,7 @@ It fails if a site has not registered, or if the sites' data do not fit together
 
 from kfp.dsl import Artifact, Input
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

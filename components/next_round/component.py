@@ -7,7 +7,7 @@ It fails if the exchange cannot be reached. An MLflow that is down does not stop
 
 from kfp.dsl import Artifact, Input
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

@@ -7,7 +7,7 @@ It fails if MLflow refuses the login, or if the id belongs to a training with ot
 
 from kfp.dsl import Artifact, Input
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

@@ -8,7 +8,7 @@ It fails if the federation is not valid, or if neither `training_id` nor `run_id
 
 from kfp.dsl import Artifact, Output
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

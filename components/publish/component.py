@@ -8,7 +8,7 @@ then stays in the exchange, and a run with the same `training_id` registers it.
 
 from kfp.dsl import HTML, Artifact, Input, Metrics, Model, Output, OutputPath
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

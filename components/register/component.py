@@ -8,7 +8,7 @@ run then fails.
 
 from kfp.dsl import Artifact, Dataset, Input
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

@@ -8,7 +8,7 @@ It fails if the site's settings are not the job that the coordinator signed.
 
 from kfp.dsl import Artifact, Input
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

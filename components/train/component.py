@@ -8,7 +8,7 @@ that the round can go on with a quorum. In round 0 the task fails.
 
 from kfp.dsl import Artifact, Dataset, Input
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

@@ -7,7 +7,7 @@ It fails if fewer than `quorum` sites took part, and says why each is missing.
 
 from kfp.dsl import Artifact, Input
 
-from fedloom.components.signature import component
+from fedloom.kubeflow.signature import component
 
 
 @component

@@ -11,7 +11,7 @@ from pydantic import Field
 from fedloom.config import loading
 from fedloom.config.federation import Mlflow
 from fedloom.errors import InputError
-from fedloom.learning.card import find_model
+from fedloom.models.card import find_model
 from fedloom.runners import embedded
 from fedloom.summary import Summary
 from fedloom.tracking import registry
@@ -19,7 +19,7 @@ from fedloom.tracking import registry
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fedloom.learning.predictor import Predictor
+    from fedloom.models.predictor import Predictor
 
 
 class Result(Summary):
@@ -53,7 +53,7 @@ def run(
 
 def load_model(model: str | os.PathLike[str]) -> "Predictor":
     """From a run folder, `runs/<name>` for the newest, or `models:/...`. Runs the model's code."""
-    from fedloom.learning.predictor import Predictor
+    from fedloom.models.predictor import Predictor
 
     address = os.fspath(model)
     if not address.startswith("models:/"):

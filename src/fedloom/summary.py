@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fedloom.frozen import Frozen
 from fedloom.methods.metrics import Metrics
-from fedloom.methods.verdicts import Standing
+from fedloom.methods.weighting.verdicts import Standing
 
 
 class SiteSummary(Frozen):

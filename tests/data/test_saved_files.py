@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fedloom.data import regular
+from fedloom.data.read import regular
 from fedloom.errors import InputError
 from tests.support.tables import agree, patients, read
 

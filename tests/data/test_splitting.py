@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from fedloom.config.federation import Federation
-from fedloom.data.splitting import Plan, split
+from fedloom.data.split.splitting import Plan, split
 from fedloom.errors import InputError
 from tests.support.commands import invoke
 from tests.support.tables import agree, patients, read

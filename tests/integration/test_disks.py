@@ -9,12 +9,12 @@ import mlflow
 import pytest
 
 import fedloom
-from fedloom.components.perform import perform
-from fedloom.components.tracked import Tracking
 from fedloom.errors import ExchangeError
+from fedloom.results.tracked import Tracking
 from fedloom.runners import inline
 from fedloom.runners.folder import opened
 from fedloom.runners.inline import train
+from fedloom.steps.perform import perform
 from tests.support import people
 from tests.support.services import program
 from tests.support.stepping import Stepper

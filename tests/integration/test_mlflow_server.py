@@ -9,8 +9,8 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from fedloom.learning import card
-from fedloom.learning.predictor import Predictor
+from fedloom.models import card
+from fedloom.models.predictor import Predictor
 from fedloom.tracking import registry
 from tests.support.services import QUIET_MLFLOW, answers, free_ports, program, serving
 from tests.tracking.trainings import ODD, Space, horizontal, table, train

@@ -11,11 +11,11 @@ import yaml
 from botocore.exceptions import ClientError
 
 import fedloom
-from fedloom.components.party import join
 from fedloom.config import loading
 from fedloom.errors import ExchangeError
 from fedloom.exchange.address import prefix
 from fedloom.exchange.store import Store
+from fedloom.parties.party import join
 from fedloom.runners.inline import train
 from tests.support import commands, opening, people, snippets
 from tests.support.buckets import BUCKET

@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from fedloom.methods.sketch import Sketch
+from fedloom.methods.weighting.sketch import Sketch
 from tests.support.commands import python
 
 
@@ -38,8 +38,8 @@ def test_every_value_lands_in_exactly_one_place(position):
 
 
 def test_another_process_gets_the_same_sketch_and_another_seed_does_not():
-    code = "from fedloom.methods.sketch import *; print(Sketch(9000, 5).project(np.arange(9e3))[7])"
-    printed = python(code)
+    code = "print(Sketch(9000, 5).project(np.arange(9e3))[7])"
+    printed = python(f"from fedloom.methods.weighting.sketch import *; {code}")
     values = np.arange(9e3)
     assert float(printed) == Sketch(9000, 5).project(values)[7]
     assert not np.array_equal(Sketch(9000, 5).project(values), Sketch(9000, 6).project(values))

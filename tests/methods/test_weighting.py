@@ -5,9 +5,10 @@ import pytest
 import safetensors.numpy
 import torch
 
-from fedloom.learning.examples import Examples
-from fedloom.methods import verdicts, weighting
-from fedloom.methods.evidence import evidence_problem
+from fedloom.methods import weighting
+from fedloom.methods.weighting import verdicts
+from fedloom.methods.weighting.evidence import evidence_problem
+from fedloom.models.torch.examples import Examples
 from tests.support import rated
 
 SIZES = {"a": 100, "b": 150, "c": 250}

@@ -13,7 +13,7 @@ from fedloom.components.pod import Plan
 from fedloom.config import job, loading
 from fedloom.errors import InputError
 from fedloom.exchange import keyring
-from fedloom.pipelines import checks
+from fedloom.kubeflow import checks
 from tests.support import loans, snippets
 from tests.support.kfp_local import documents
 from tests.support.services import ROOT

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from fedloom.components import mounted, pod
+from fedloom.components import pod
 from fedloom.config import loading, portable
 from fedloom.exchange import keyring
+from fedloom.kubeflow import mounted
 from tests.support import loans
 
 FITS = """

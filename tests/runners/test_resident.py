@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import fedloom
-from fedloom.components.party import join
 from fedloom.errors import ChangedError, FedloomError
 from fedloom.exchange import keyring
 from fedloom.exchange.mailbox import Mailbox
+from fedloom.parties.party import join
 from fedloom.runners import resident, scoring, waiting
 from fedloom.runners.inline import train
 from tests.support import opening, people

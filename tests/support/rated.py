@@ -6,12 +6,13 @@ import numpy as np
 import torch
 
 from fedloom.data.schema import Target
-from fedloom.learning import evidence
-from fedloom.learning.examples import Examples
-from fedloom.learning.models import Dense, zero_last_layer
-from fedloom.learning.network import Network
-from fedloom.methods import verdicts, weighting
-from fedloom.methods.sketch import Sketch
+from fedloom.methods import weighting
+from fedloom.methods.weighting import verdicts
+from fedloom.methods.weighting.sketch import Sketch
+from fedloom.models.torch import evidence
+from fedloom.models.torch.building import Dense, zero_last_layer
+from fedloom.models.torch.examples import Examples
+from fedloom.models.torch.network import Network
 
 
 def rows(count, *, seed, classes=2, gap=1.0, width=20, mix=None):

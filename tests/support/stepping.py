@@ -4,12 +4,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fedloom import protocol
-from fedloom.components import delivery
-from fedloom.components.perform import perform
 from fedloom.exchange.address import Address
 from fedloom.exchange.store import Store
 from fedloom.names import COORDINATOR
+from fedloom.results import delivery
 from fedloom.runners import folder as folders
+from fedloom.steps.perform import perform
 
 
 class Stepper:

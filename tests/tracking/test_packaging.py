@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedloom.learning.predictor import Predictor
+from fedloom.models.predictor import Predictor
 from tests.tracking.trainings import horizontal, table, train
 
 OWN_MODEL = """

@@ -4,7 +4,7 @@ import pytest
 
 from fedloom.config.federation import Mlflow
 from fedloom.errors import InputError
-from fedloom.learning import card
+from fedloom.models import card
 from fedloom.tracking import registry
 from tests.tracking.trainings import Training, horizontal, train
 

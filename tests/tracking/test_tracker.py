@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from fedloom.config.federation import Mlflow
 from fedloom.errors import InputError, TrackingError
-from fedloom.learning import card
+from fedloom.models import card
 from fedloom.names import slug
 from fedloom.tracking import registry
 from fedloom.tracking.tracker import Tracker

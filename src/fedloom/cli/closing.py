@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fedloom.components.tracked import UnregisteredError
+from fedloom.results.tracked import UnregisteredError
 from fedloom.summary import Summary, headline
 
 

@@ -32,7 +32,8 @@ def _write_sites(folder: Path) -> None:
     import pandas as pd
     from sklearn.datasets import load_digits
 
-    from fedloom.data import predictions, splitting
+    from fedloom.data import predictions
+    from fedloom.data.split import splitting
 
     table = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
     plan = splitting.Plan(label="digit", name="demo", sites=5, test=0.2)

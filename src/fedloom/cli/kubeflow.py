@@ -14,7 +14,7 @@ from fedloom.errors import FedloomError, InputError
 from fedloom.names import COORDINATOR, slug
 
 if TYPE_CHECKING:
-    from fedloom.pipelines.backend import Backend, Login
+    from fedloom.kubeflow.backend import Backend, Login
     from fedloom.pipelines.wiring import Deployment
 
 
@@ -43,7 +43,7 @@ def compile_pipeline(
     assignments: Settings = None,
 ) -> None:
     """Write the training as a Kubeflow pipeline."""
-    from fedloom.pipelines import checks
+    from fedloom.kubeflow import checks
 
     deployment = _deployment(file, runner, party, assignments)
     _write(deployment, out, training_id, namespace=None)
@@ -82,7 +82,7 @@ def submit(
     assignments: Settings = None,
 ) -> None:
     """Run the training on Kubeflow, now or on a schedule."""
-    from fedloom.pipelines import backend, checks
+    from fedloom.kubeflow import backend, checks
 
     deployment = _deployment(file, runner, party, assignments)
     if reasons := checks.local_only(deployment.federation, deployment.parties):
@@ -125,7 +125,8 @@ def _write(
 ) -> Path:
     from fedloom.components.pod import checked_id
     from fedloom.exchange import keyring
-    from fedloom.pipelines import compiling, keys
+    from fedloom.kubeflow import keys
+    from fedloom.pipelines import compiling
 
     out = out or Path(f"{slug(deployment.federation.name)}.pipeline.yaml")
     compiling.write(deployment, out, training_id and checked_id(training_id))
@@ -145,7 +146,7 @@ def _write(
 def _login(
     host: str | None, token_file: Path | None, ca: Path | None, kube_context: str | None
 ) -> "Login":
-    from fedloom.pipelines.backend import Login
+    from fedloom.kubeflow.backend import Login
 
     if host is None:
         if token_file or ca:
@@ -168,7 +169,7 @@ def _login(
 
 def _link_mlflow(deployment: "Deployment") -> None:
     from fedloom.config import portable
-    from fedloom.pipelines import pods
+    from fedloom.kubeflow import pods
 
     federation = deployment.federation
     address = portable.mlflow_address(federation, pods.settings(federation, COORDINATOR).env)

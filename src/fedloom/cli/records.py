@@ -11,7 +11,7 @@ from fedloom.errors import InputError
 from fedloom.names import COORDINATOR
 
 if TYPE_CHECKING:
-    from fedloom.components.party import Party
+    from fedloom.parties.party import Party
 
 Training = Annotated[
     Path, Argument(help="A run folder, runs/<name> for the newest, or a federation file.")
@@ -22,7 +22,7 @@ Reader = Annotated[str, Option("--party", help="With a federation file: whose ke
 
 def status(training: Training, training_id: TrainingId = None, party: Reader = COORDINATOR) -> None:
     """Show how far a training is, and whom it waits for."""
-    from fedloom.components.status import describe
+    from fedloom.results.status import describe
 
     for line in describe(_party(training, training_id, party)):
         typer.echo(line)
@@ -42,8 +42,8 @@ def verify(
 ) -> None:
     """Check the signed records, and that a model is the one they describe."""
     from fedloom.api import registered_model
-    from fedloom.components import audit, delivery
-    from fedloom.learning.card import find_model
+    from fedloom.models.card import find_model
+    from fedloom.results import audit, delivery
 
     reader = _party(training, training_id, party)
     if reader.name == COORDINATOR:
@@ -65,8 +65,8 @@ def verify(
 
 def track(training: Training, training_id: TrainingId = None) -> None:
     """Bring MLflow up to date with a training, and register its model."""
-    from fedloom.components import delivery
-    from fedloom.components.tracked import Tracking
+    from fedloom.results import delivery
+    from fedloom.results.tracked import Tracking
 
     coordinator = _party(training, training_id, COORDINATOR)
     if coordinator.name != COORDINATOR:
@@ -90,8 +90,8 @@ def track(training: Training, training_id: TrainingId = None) -> None:
 
 
 def _verify_records(coordinator: "Party", *, offline: bool) -> None:
-    from fedloom.components import audit
-    from fedloom.components.tracked import Tracking
+    from fedloom.results import audit
+    from fedloom.results.tracked import Tracking
 
     history = audit.check_chain(coordinator)
     typer.echo(f"The signed records of {len(history.entries)} rounds form an unbroken chain.")
@@ -105,8 +105,8 @@ def _verify_records(coordinator: "Party", *, offline: bool) -> None:
 
 
 def _party(training: Path, training_id: str | None, name: str) -> "Party":
-    from fedloom.components.party import join
     from fedloom.config import loading
+    from fedloom.parties.party import join
     from fedloom.runners import folder
 
     if not training.is_file():

@@ -49,7 +49,7 @@ def split(
 ) -> None:
     """Split one table into sites, and write the federation file that trains on them."""
     from fedloom.config.files import FileFormat
-    from fedloom.data import splitting
+    from fedloom.data.split import splitting
 
     plan = splitting.Plan(
         label=label,

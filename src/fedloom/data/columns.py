@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from fedloom import limits
-from fedloom.data import spelling, text
+from fedloom.data import spelling
 from fedloom.data.labels import moments
+from fedloom.data.read import text
 from fedloom.data.rows import Floats, Indices, Mask
 from fedloom.data.schema import MAX_CATEGORIES, MAX_TEXT, Column, ColumnProfile
 

@@ -14,7 +14,8 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from fedloom import files
-from fedloom.data import spelling, text
+from fedloom.data import spelling
+from fedloom.data.read import text
 from fedloom.data.schema import Target
 from fedloom.errors import InputError
 

@@ -5,7 +5,8 @@ import os
 from typing import Any
 
 from fedloom import limits
-from fedloom.data import arrays, loaders, locations
+from fedloom.data import arrays, loaders
+from fedloom.data.read import locations
 from fedloom.data.rows import Request, Rows
 from fedloom.errors import InputError
 

@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from fedloom import limits
-from fedloom.data import columns, formats, ids, spelling, strays, text
-from fedloom.data.cells import Interpreter
+from fedloom.data import columns, ids, spelling
 from fedloom.data.columns import Cells, Numbers
-from fedloom.data.grid import Grid, kinds, markers
 from fedloom.data.labels import Labelled, Labels
-from fedloom.data.locations import File
+from fedloom.data.read import formats, strays, text
+from fedloom.data.read.cells import Interpreter
+from fedloom.data.read.grid import Grid, kinds, markers
+from fedloom.data.read.locations import File
 from fedloom.data.rows import Indices, Mask, Request
 from fedloom.data.schema import MAX_TEXT, ColumnProfile, FeatureProfile, Features, Kind
 from fedloom.data.spelling import key

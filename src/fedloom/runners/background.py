@@ -4,9 +4,9 @@ import threading
 from types import TracebackType
 from typing import Self
 
-from fedloom.components.party import Party
-from fedloom.components.tracked import Tracking, UnregisteredError
 from fedloom.errors import FedloomError, public_reason
+from fedloom.parties.party import Party
+from fedloom.results.tracked import Tracking, UnregisteredError
 from fedloom.summary import Summary
 
 _PAUSE = 3.0  # seconds between two updates; short rounds are logged together

@@ -4,11 +4,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from fedloom.components import reading
-from fedloom.components.index import samples
-from fedloom.components.index.step import agree
-from fedloom.components.party import exchange_address
-from fedloom.components.register.step import check_own_code, describe
 from fedloom.config.federation import Federation
 from fedloom.data import sources
 from fedloom.data.schema import Features, Target
@@ -19,6 +14,10 @@ from fedloom.exchange.messages import Registration
 from fedloom.exchange.store import Store
 from fedloom.methods import blinding, routing
 from fedloom.names import COORDINATOR, listed
+from fedloom.parties import reading, samples
+from fedloom.parties.party import exchange_address
+from fedloom.parties.registration import check_own_code, describe
+from fedloom.steps.index import agree
 from fedloom.tracking.tracker import Tracker
 
 
@@ -97,9 +96,9 @@ def _check_model(
     spec = federation.model_of(site)
     if features is None or (spec.type != "custom" and features.shape is not None):
         return
-    from fedloom.learning import models, network, scoring  # need torch
+    from fedloom.models.torch import building, network, scoring  # need torch
 
-    module = models.build(spec, features, target, seed=federation.seed, folder=federation.folder)
+    module = building.build(spec, features, target, seed=federation.seed, folder=federation.folder)
     scoring.try_out(network.Network(module, target, precision=federation.precision), features)
 
 

@@ -5,13 +5,13 @@ from contextlib import closing
 from pathlib import Path
 
 from fedloom import protocol
-from fedloom.components import reading
 from fedloom.config import hooks
 from fedloom.config import job as jobs
 from fedloom.config.federation import Federation
 from fedloom.data import sources
 from fedloom.errors import InputError
 from fedloom.names import COORDINATOR
+from fedloom.parties import reading
 from fedloom.runners import fork_server, pool
 from fedloom.runners.background import BackgroundTracking
 from fedloom.runners.folder import opened, rounds_done

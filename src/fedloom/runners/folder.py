@@ -15,7 +15,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from fedloom import files
-from fedloom.components.party import Party, join
 from fedloom.config import job as jobs
 from fedloom.config import loading
 from fedloom.config.federation import Federation
@@ -24,6 +23,7 @@ from fedloom.exchange import keyring
 from fedloom.exchange.history import History
 from fedloom.frozen import Frozen
 from fedloom.names import COORDINATOR
+from fedloom.parties.party import Party, join
 
 MARKER = "run.json"
 _RESULTS = ("model", "summary.json", "report.html")

@@ -19,8 +19,8 @@ _KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHO
 def warm_up(federation: Federation) -> None:
     """Returns at once. The server stays for later trainings, and ends with this process."""
     modules = ["fedloom.runners.no_collection", "fedloom.runners.worker"]
-    modules += [f"fedloom.components.{step.name}.step" for step in TABLE]
-    modules += ["fedloom.components.index.first_model", "fedloom.learning.saving"]
+    modules += [f"fedloom.steps.{step.name}" for step in TABLE]
+    modules += ["fedloom.modes.first_model", "fedloom.models.torch.saving"]
     if not all(_is_arrays(site.data) for site in federation.sites.values()):
         modules.append("fedloom.data.tables")
     CONTEXT.set_forkserver_preload(modules)

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fedloom import protocol
-from fedloom.components import delivery
-from fedloom.components.party import Party
-from fedloom.components.perform import perform
 from fedloom.config.federation import Federation
 from fedloom.names import COORDINATOR
+from fedloom.parties.party import Party
+from fedloom.results import delivery
 from fedloom.runners.folder import Run, opened
+from fedloom.steps.perform import perform
 from fedloom.summary import Summary
 
 Perform = Callable[[str, Party, int], int]

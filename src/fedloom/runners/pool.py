@@ -14,13 +14,13 @@ from multiprocessing.connection import wait
 
 import cloudpickle
 
-from fedloom.components.perform import give_up
 from fedloom.errors import FedloomError, InputError
 from fedloom.names import COORDINATOR, party_title
 from fedloom.protocol import Phase, Step
 from fedloom.runners.folder import Run
 from fedloom.runners.fork_server import CONTEXT
 from fedloom.runners.worker import Logged, Order, serve
+from fedloom.steps.perform import give_up
 
 
 class _Worker:

@@ -7,10 +7,10 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
-from fedloom.components.party import Party
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Record
 from fedloom.names import COORDINATOR
+from fedloom.parties.party import Party
 from fedloom.summary import headline
 
 

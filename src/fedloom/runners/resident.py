@@ -5,20 +5,20 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fedloom import protocol, threads
-from fedloom.components import delivery
-from fedloom.components.attendance import note_address
-from fedloom.components.party import Party, join
-from fedloom.components.perform import perform
-from fedloom.components.tracked import UnregisteredError
 from fedloom.config.federation import Federation
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Evaluation
 from fedloom.names import COORDINATOR
+from fedloom.parties.attendance import note_address
+from fedloom.parties.party import Party, join
 from fedloom.protocol import NEXT_ROUND, STOP, Actor, Phase, Step
+from fedloom.results import delivery
+from fedloom.results.tracked import UnregisteredError
 from fedloom.runners import folder
 from fedloom.runners.background import BackgroundTracking
 from fedloom.runners.progress import Progress
 from fedloom.runners.waiting import Waiter, leave_notice
+from fedloom.steps.perform import perform
 from fedloom.summary import Summary
 
 

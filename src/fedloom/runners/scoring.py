@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from fedloom import threads
-from fedloom.components import joint_scoring
-from fedloom.components.party import join
 from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 from fedloom.names import COORDINATOR, segment
+from fedloom.parties.party import join
 from fedloom.runners.progress import Progress
 from fedloom.runners.waiting import Waiter, leave_notice
+from fedloom.steps import score
 
 
 def take_part(
@@ -28,19 +28,19 @@ def take_part(
     threads.use(federation.threads)
     party = join(federation.for_runner(resident=True), name, training_id)
     party.check_job()
-    job = joint_scoring.Batch.of(party, batch)
+    job = score.Batch.of(party, batch)
     try:
         with Progress(1, quiet=quiet) as progress:
             waiter = Waiter(party, progress)
             if name == COORDINATOR:
                 waiter.for_commits("offer", job.round, party.sites, batch)
-                joint_scoring.route(party, job)
+                score.route(party, job)
                 return None
-            from fedloom.components import joint_offer  # needs torch and pandas
+            from fedloom.steps import offer  # needs torch and pandas
 
-            offered = joint_offer.offer(party, job, data)
+            offered = offer.offer(party, job, data)
             waiter.for_commits("score", job.round, [COORDINATOR], batch)
-            return joint_offer.collect(party, job, offered, out / f"scores-{segment(batch)}.csv")
+            return offer.collect(party, job, offered, out / f"scores-{segment(batch)}.csv")
     except Exception as error:
         leave_notice(party, error)
         raise

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from fedloom.components.party import Party
 from fedloom.errors import FedloomError
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Failure
 from fedloom.names import COORDINATOR, listed, party_title
+from fedloom.parties.party import Party
 from fedloom.runners.progress import Progress
 from fedloom.storage import is_url
 

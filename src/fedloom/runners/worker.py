@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 
 from fedloom import threads
-from fedloom.components.party import Party
-from fedloom.components.perform import perform
 from fedloom.errors import FedloomError
 from fedloom.names import party_title
+from fedloom.parties.party import Party
+from fedloom.steps.perform import perform
 
 
 @dataclass(frozen=True)

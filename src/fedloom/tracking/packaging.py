@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from fedloom import files
-from fedloom.learning.card import GLOBAL, ModelCard, read_card
+from fedloom.models.card import GLOBAL, ModelCard, read_card
 from fedloom.tracking import pyfunc
 
 _LOADER = "fedloom_pyfunc"

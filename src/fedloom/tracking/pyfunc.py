@@ -12,7 +12,7 @@ ARCHIVE = "fedloom.zip"
 
 class Model:
     def __init__(self, folder: Path) -> None:
-        from fedloom.learning.predictor import Predictor
+        from fedloom.models.predictor import Predictor
 
         self.predictor = Predictor(folder)
 

@@ -13,7 +13,7 @@ import safetensors.numpy
 from fedloom.config.federation import Mlflow
 from fedloom.errors import InputError, TrackingError
 from fedloom.exchange.history import History
-from fedloom.learning import card
+from fedloom.models import card
 from fedloom.names import slug
 from fedloom.summary import Summary, Tracked
 from fedloom.tracking import figures, registry, report

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from fedloom.cli.kubeflow import compile_pipeline
-from fedloom.pipelines.pods import ROLE_LABEL
+from fedloom.kubeflow.pods import ROLE_LABEL
 from tests.support import snippets
 from tests.support.services import ROOT, answers, free_ports, program, serving
 

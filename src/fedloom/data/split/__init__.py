@@ -1,0 +1,1 @@
+"""One table into the files of several sites."""

@@ -1,1 +1,0 @@
-"""Models, local training and prediction: the home of torch."""

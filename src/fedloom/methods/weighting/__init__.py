@@ -1,0 +1,115 @@
+"""Turns a round's uploads into the weights of the average."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedloom.methods.weighting import contribution
+from fedloom.methods.weighting.evidence import Arrays
+from fedloom.methods.weighting.influence import ablation_influence, mean_on_others
+from fedloom.methods.weighting.rating import Rating, Round
+
+__all__ = ["RULES", "Rating", "Round", "Upload", "Weighing", "weigh"]
+
+
+@dataclass(frozen=True)
+class Upload:
+    """What the coordinator reads of one site's round."""
+
+    size: float
+    update: np.ndarray  # the sketch of the change of the trainable parameters
+    norm: float  # the exact norm of that change
+    evidence: Arrays
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """A round's outcome. The dicts cover the sites present, `influence` all sites."""
+
+    weights: dict[str, float]
+    trust: dict[str, float]
+    scales: dict[str, float]  # by which each update is shortened
+    contributions: dict[str, float]
+    influence: np.ndarray
+    notes: tuple[str, ...]
+    memory: dict[str, np.ndarray]
+
+
+def _by_size(round: Round) -> Rating:
+    return Rating(round.sizes, round.influence)
+
+
+def _equally(round: Round) -> Rating:
+    return Rating(np.ones_like(round.sizes), round.influence)
+
+
+def _by_ablation(round: Round) -> Rating:
+    """The claims taken literally: the mean influence on the others, cut at 0."""
+    helped = np.maximum(round.influence, 0) * round.present
+    if not helped.any():
+        return _by_size(round)
+    per_row = np.divide(helped, round.sizes, out=np.zeros_like(helped), where=round.present)
+    return Rating(helped, round.influence, trust=per_row / per_row.max())
+
+
+RULES: dict[str, Callable[[Round], Rating]] = {
+    "contribution": contribution.rate,
+    "ablation": _by_ablation,
+    "size": _by_size,
+    "equal": _equally,
+}
+
+
+def weigh(
+    rule: str, uploads: Mapping[str, Upload], memory: Arrays, *, sites: Sequence[str], outputs: int
+) -> Weighing:
+    """Weigh the sites present. `memory` is what last round's call returned."""
+    names = [site for site in sites if site in uploads]
+    present = np.array([site in uploads for site in sites])
+
+    def stacked(values: Sequence[np.ndarray | float], dtype: type = np.float64) -> np.ndarray:
+        whole: np.ndarray = np.zeros((len(sites), *np.shape(values[0])), dtype)
+        whole[present] = values
+        return whole
+
+    def by_site(values: np.ndarray | float) -> dict[str, float]:
+        return dict(zip(names, np.broadcast_to(values, len(sites))[present].tolist(), strict=True))
+
+    sent = [uploads[site] for site in names]
+    evidence = {
+        key: stacked([u.evidence[key] for u in sent], np.float32) for key in sent[0].evidence
+    }
+    updates = stacked([upload.update for upload in sent])
+    influence = np.zeros((len(sites), len(sites)))
+    if memory:
+        gradients = evidence["gradients"].mean(axis=1, dtype=np.float64)
+        influence = ablation_influence(memory["updates"], memory["weights"], gradients)
+    rating = RULES[rule](
+        Round(
+            present=present,
+            sizes=stacked([upload.size for upload in sent]),
+            updates=updates,
+            norms=stacked([upload.norm for upload in sent]),
+            evidence=evidence,
+            influence=mean_on_others(influence, present),
+            outputs=outputs,
+            memory=memory,
+        )
+    )
+    weights = rating.shares * present / (rating.shares @ present)
+    return Weighing(
+        weights=by_site(weights),
+        trust=by_site(rating.trust),
+        scales=by_site(rating.scales),
+        contributions=by_site(rating.contributions),
+        influence=influence,
+        notes=rating.notes,
+        memory={
+            **rating.memory,
+            "updates": (updates * np.reshape(rating.scales, (-1, 1))).astype(np.float32),
+            "weights": weights,
+            "contribution": memory.get("contribution", 0) + rating.contributions * present,
+            "rounds": memory.get("rounds", 0) + 1.0 * present,
+        },
+    )

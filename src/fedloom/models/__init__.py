@@ -1,0 +1,1 @@
+"""The model folder, prediction, and one subpackage for each family of models."""

@@ -1,0 +1,161 @@
+"""Scores raw rows with a saved model, through the reader and encoder that trained it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fedloom.config.files import FileFormat
+from fedloom.data import arrays, predictions, sources
+from fedloom.data.rows import Request, Rows
+from fedloom.data.schema import Features, Target
+from fedloom.errors import InputError
+from fedloom.models import card
+from fedloom.models.torch import saving, scoring
+from fedloom.models.torch.examples import Examples
+from fedloom.models.torch.network import Network
+from fedloom.names import listed, party_title
+
+
+class Predictor:
+    def __init__(self, folder: str | os.PathLike[str], device: str = "auto") -> None:
+        folder = Path(folder)
+        self.card = card.read_card(folder)
+        if self.card.absent_parts:
+            raise InputError(
+                f"{folder} is one site's part of a joint model, and no use without those of "
+                f"{listed(self.card.absent_parts)}. Score together, with `fedloom site --score`."
+            )
+        self._networks = {
+            name: saving.load_part(folder, name, part, self.card.target, device)
+            for name, part in self.card.parts.items()
+        }
+
+    def predict(self, data: Any, format: FileFormat | None = None) -> pd.DataFrame:
+        """One row for each of `data`: a DataFrame, an array, a path or a loader.
+
+        A vertical model takes a mapping from site to such data, and gives one row per ID. It also
+        takes one DataFrame whose columns are named `<site>.<column>`.
+        """
+        format = format or FileFormat()
+        if self.card.mode == "vertical":
+            if isinstance(data, Mapping):
+                return self._by_id(data, format)
+            if isinstance(data, pd.DataFrame):
+                return self._side_by_side(data, format)
+            raise InputError(
+                f"A vertical model needs data from each site: {listed(self.card.parts)}."
+            )
+        if isinstance(data, Mapping):
+            raise InputError("This is one global model. It takes one table, not one for each site.")
+        rows, scores = self._score(card.GLOBAL, data, format, "The data")
+        table = predictions.frame(scores, self.card.target)
+        if isinstance(data, pd.DataFrame):
+            table.index = data.index
+        if rows.written_ids is not None:
+            as_given = isinstance(data, pd.DataFrame) and self.card.id in data
+            ids: Any = data[self.card.id].array if as_given else rows.written_ids
+            table.insert(0, self.card.id or "id", pd.array(ids), allow_duplicates=True)
+        return table
+
+    def _score(
+        self, name: str, data: Any, format: FileFormat, owner: str, *, joined: bool = False
+    ) -> tuple[Rows, NDArray[np.float64]]:
+        part = self.card.parts[name]
+        request = Request(
+            owner,
+            self.card.label,
+            self.card.target.task,
+            self.card.id,
+            columns=part.columns,
+            format=format.over(part.reading),
+            label_required=False,
+            unique_ids=joined,
+            expected=part.features,
+        )
+        is_array = isinstance(data, np.ndarray)
+        rows = (
+            arrays.array_rows({"x": data}, request, owner)
+            if is_array
+            else sources.read(data, request)
+        )
+        return rows, raw_scores(self._networks[name], rows, part.features)
+
+    def _by_id(self, data: Mapping[str, Any], format: FileFormat) -> pd.DataFrame:
+        if not data or data.keys() - self.card.parts.keys():
+            raise InputError(
+                f"The model has parts for {listed(self.card.parts)}, but was given data for "
+                f"{listed(data) or 'no site'}."
+            )
+        scored = {
+            site: self._score(site, source, format, party_title(site), joined=True)
+            for site, source in data.items()
+        }
+        ids, written = (
+            np.concatenate(
+                [np.array(getattr(r, kind).tolist(), object) for r, _ in scored.values()]
+            )
+            for kind in ("ids", "written_ids")
+        )
+        places, distinct = pd.factorize(ids)  # in the order of first appearance
+        if len(scored) > 1 and len(distinct) == len(ids):
+            raise InputError(f"The sites share no ID. Check that all spell '{self.card.id}' alike.")
+        split = np.split(places, np.cumsum([len(rows) for rows, _ in scored.values()])[:-1])
+        pieces = {site: (at, scored[site][1]) for site, at in zip(scored, split, strict=True)}
+        table = self._joined(pieces, len(distinct))
+        table.insert(0, self.card.id or "id", written[np.unique(places, return_index=True)[1]])
+        return table
+
+    def _side_by_side(self, data: pd.DataFrame, format: FileFormat) -> pd.DataFrame:
+        """A site whose cells in a row are all empty does not hold that row."""
+        pieces = {}
+        for site, part in self.card.parts.items():
+            names = {f"{site}.{column.name}": column.name for column in part.features.columns}
+            own = data[[name for name in names if name in data]].rename(columns=names)
+            if (holds := own.notna().any(axis=1).to_numpy()).any():
+                scores = self._score(site, own[holds], format, party_title(site))[1]
+                pieces[site] = np.flatnonzero(holds), scores
+        if not pieces:
+            raise InputError(
+                f"The columns must be named <site>.<column>, for {listed(self.card.parts)}."
+            )
+        return self._joined(pieces, len(data)).set_axis(data.index)
+
+    def _joined(
+        self, pieces: Mapping[str, tuple[NDArray[Any], NDArray[Any]]], count: int
+    ) -> pd.DataFrame:
+        sums, total = np.zeros((count, self.card.target.outputs)), np.zeros(count)
+        scorers = {site: np.zeros(count, bool) for site in sorted(pieces)}
+        for site, holds in scorers.items():
+            (places, scores), weight = pieces[site], self.card.parts[site].weight
+            sums[places] += weight * scores
+            total[places] += weight
+            holds[places] = True
+        return joint_table(sums / np.where(total > 0, total, 1)[:, None], scorers, self.card.target)
+
+
+def raw_scores(network: Network, rows: Rows, features: Features) -> NDArray[np.float64]:
+    inputs = rows.inputs(features, network.precision)
+    return scoring.scores(network, Examples.of(inputs, np.zeros(len(rows)), 0))
+
+
+def joint_table(
+    scores: NDArray[np.float64], scorers: Mapping[str, NDArray[np.bool_]], target: Target
+) -> pd.DataFrame:
+    """Predictions, and who scored each. A row that no site scored stays empty."""
+    flags = np.column_stack(list(scorers.values()))
+    packed = np.packbits(flags, axis=1)
+    _, first, pattern = np.unique(
+        packed.view(f"V{packed.shape[1]}"), return_index=True, return_inverse=True
+    )
+    table, names = predictions.frame(scores, target), np.array(list(scorers), object)
+    if not (scored := flags.any(axis=1)).all():
+        if target.classes:  # or the gaps would turn whole-number classes into floats
+            table["prediction"] = table["prediction"].astype(object)
+        table = table.iloc[np.flatnonzero(scored)].reindex(table.index)
+    labels: Sequence[str] = ["+".join(names[flags[row]]) for row in first]
+    return table.assign(sites=np.array(labels, object)[pattern.reshape(-1)])

@@ -1,0 +1,1 @@
+"""Linear models, networks and users' own modules: the home of torch."""

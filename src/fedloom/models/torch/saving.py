@@ -1,0 +1,122 @@
+"""Writes one part of a model into a model folder, and brings it back."""
+
+import inspect
+import pickle
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+
+from fedloom.config import hooks
+from fedloom.config.files import FileFormat
+from fedloom.config.learning import Model
+from fedloom.data.schema import Features, Target
+from fedloom.errors import InputError
+from fedloom.models import card
+from fedloom.models.torch import building
+from fedloom.models.torch.network import Network, frozen_hash
+
+_PICKLE = "factory.pickle"
+
+
+def save_part(
+    folder: Path,
+    name: str,
+    network: Network,
+    vector: NDArray[Any],
+    *,
+    spec: Model,
+    code_from: str,
+    features: Features,
+    columns: tuple[str, ...],
+    reading: FileFormat,
+    weight: float,
+) -> card.Part:
+    safetensors.numpy.save_file(network.layout.split(vector), card.weights_file(folder, name))
+    if frozen := network.tensors()[2]:
+        copies = {key: tensor.detach().cpu().contiguous().clone() for key, tensor in frozen.items()}
+        safetensors.torch.save_file(copies, card.frozen_file(folder, name))
+    code = None if spec.factory is None else hooks.find(spec.factory, code_from)
+    requires: tuple[str, ...] = ()
+    if code is not None:
+        requires = _save_files(code, card.code_folder(folder, name))
+    elif spec.factory is not None:
+        requires = _save_pickle(spec.factory, card.code_folder(folder, name))
+    return card.Part(
+        features=features,
+        type=spec.type,
+        hidden=spec.hidden,
+        factory=f"{code.module}:{code.function}" if code else None,
+        requires=requires,
+        layout=network.layout,
+        hash=card.vector_hash(vector),
+        weight=weight,
+        columns=columns,
+        # The rest of a format describes one file, not the data.
+        reading=FileFormat(dates=reading.dates, missing=reading.missing),
+    )
+
+
+def load_part(folder: Path, name: str, part: card.Part, target: Target, device: str) -> Network:
+    """Runs the code in the folder, as loading any model with code of its own does."""
+    code = card.code_folder(folder, name)
+    factory: Any = part.factory
+    if part.type == "custom" and factory is None:
+        factory = pickle.loads((code / _PICKLE).read_bytes())
+    spec = Model(type=part.type, hidden=part.hidden, factory=factory)
+    module = building.build(spec, part.features, target, seed=0, folder=str(code))
+    network = Network(module, target, precision=part.layout.dtype, device=device)
+    if part.layout.frozen:
+        stored = _frozen(folder, name)
+        with torch.no_grad():
+            for key, tensor in network.tensors()[2].items():
+                tensor.copy_(stored.get(key, tensor))
+    network.require_layout(part.layout, f"the one saved in {folder}")
+    network.load(card.read_vector(folder, name, part))
+    return network
+
+
+def _save_files(code: hooks.Code, into: Path) -> tuple[str, ...]:
+    """Returns the modules that must be installed where the model is loaded."""
+    into.mkdir(parents=True)
+    for file in [] if code.installed else code.files():
+        copy = into / file.relative_to(code.root)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    return code.requires()
+
+
+def _save_pickle(factory: Any, into: Path) -> tuple[str, ...]:
+    """For a function from a notebook, which has no file. Returns as `_save_files` does."""
+    import cloudpickle
+
+    modules = {"cloudpickle"}
+
+    class Noting(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if home := inspect.getmodule(value):
+                modules.add(home.__name__)
+            return super().reducer_override(value)
+
+    into.mkdir(parents=True)
+    with (into / _PICKLE).open("wb") as file:
+        Noting(file).dump(factory)
+    tops = {module.partition(".")[0] for module in modules}
+    return tuple(sorted(tops - sys.stdlib_module_names - {"__main__"}))
+
+
+def frozen_hash_of(folder: Path, name: str) -> str:
+    return frozen_hash(_frozen(folder, name))
+
+
+def _frozen(folder: Path, name: str) -> dict[str, torch.Tensor]:
+    file = card.frozen_file(folder, name)
+    try:
+        return safetensors.torch.load_file(file)
+    except (OSError, safetensors.SafetensorError):
+        raise InputError(f"{file} is missing or damaged.") from None

@@ -1,0 +1,1 @@
+"""What a site sends and gets, in each mode."""

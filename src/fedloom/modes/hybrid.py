@@ -1,0 +1,67 @@
+"""As in horizontal mode, on labels and row weights that count a shared person once."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedloom.exchange.address import Address
+from fedloom.exchange.draft import Draft
+from fedloom.exchange.messages import Routing, Scored, Turn, Upload
+from fedloom.methods import blinding, metrics, targets
+from fedloom.models.torch import scoring
+from fedloom.modes import horizontal
+from fedloom.parties import networks
+from fedloom.parties.local import channel, local, occurrences
+from fedloom.parties.party import Party
+
+
+def train(party: Party, turn: Turn, draft: Draft) -> Upload:
+    data = local(party)
+    network = networks.global_model(party, turn.round - 1)
+    held_out = horizontal.score(party, network, _held_out_weights(party))
+
+    # Always on the site's own labels: corrected ones would feed back into the correction.
+    own = metrics.as_targets(data.training.labels, party.classes)
+    predicted = metrics.predictions(scoring.scores(network, data.training), party.classes)
+    gradients = np.zeros((len(data.held), network.outputs))
+    gradients[~data.held] = predicted - own
+    nonce = channel(party).send(draft, gradients, ~data.held)
+    draft.attach_vector("state", [party.name], blinding.to_words(gradients[~data.held]))
+
+    labels, weights = _corrected(party, own, turn.standing.get(party.name))
+    examples = data.training.retargeted(labels, weights)
+    horizontal.attach_update(party, network, examples, turn.round, draft)
+    return Upload(held_out=held_out, size=float(weights.sum()), nonce=nonce)
+
+
+def evaluate(party: Party, turn: Turn) -> Scored:
+    network = networks.global_model(party, turn.round)
+    return Scored(held_out=horizontal.score(party, network, _held_out_weights(party)))
+
+
+def alone(party: Party, rounds: int) -> metrics.Tally | None:
+    return horizontal.alone(party, rounds, _held_out_weights(party))
+
+
+def needed_payloads(site: str, turn: Turn) -> set[tuple[int, str]]:
+    return {(turn.standing.get(site, 0), "state")}
+
+
+def _held_out_weights(party: Party) -> NDArray[np.float64]:
+    """Each of a person's holders scores them, so each counts them by its share."""
+    return 1 / occurrences(party)[local(party).held]
+
+
+def _corrected(
+    party: Party, own: NDArray[np.float64], last_round: int | None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Labels and row weights from the last round that this site took part in."""
+    training = ~local(party).held
+    if last_round is None:
+        return own, targets.row_weights(occurrences(party)[training])
+    upload = party.box.read(Address(party.name, "train", last_round), Upload)
+    sent = blinding.from_words(upload.vector("state", np.uint64, own.size)).reshape(own.shape)
+    letter = party.from_coordinator("route", last_round, Routing)
+    routed = channel(party).receive(letter, own.shape[1])
+    trust = routed.weight[training]
+    labels = targets.corrected(own, sent, routed.mean[training], trust, party.classes)
+    return labels, targets.row_weights(trust)

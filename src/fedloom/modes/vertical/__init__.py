@@ -1,0 +1,1 @@
+"""Sites hold different columns about the same people."""

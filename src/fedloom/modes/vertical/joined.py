@@ -1,0 +1,102 @@
+"""What a vertical site reads from the routed gradients: the labels, and the joint score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedloom import limits
+from fedloom.exchange.messages import Routing, Scored
+from fedloom.methods import metrics, routing, targets
+from fedloom.models.torch import scoring
+from fedloom.models.torch.network import Network
+from fedloom.parties.local import channel, holders, local, occurrences
+from fedloom.parties.party import Party
+
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The holders' consensus, which round 0 routed."""
+
+    targets: Array
+    known: Mask
+    training: Mask
+    held_out: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """How things stand after a round, for each of the site's rows."""
+
+    scores: Array
+    scored: Mask  # some site with features holds it
+    own: Array  # this site's scores
+    own_share: Array  # that they have in the joint score
+    weights: dict[str, float]
+
+
+def consensus(party: Party) -> Labels:
+    def receive() -> Labels:
+        letter = party.from_coordinator("route", 0, Routing)
+        routed = channel(party).receive(letter, party.index.target.outputs)
+        known, held = routed.weight > 0, local(party).held
+        return Labels(-routed.mean, known, known & ~held, known & held)
+
+    return party.cached("labels", receive)
+
+
+def after(party: Party, round: int, network: Network | None) -> Joint:
+    labels, letter = consensus(party), party.from_coordinator("route", round, Routing)
+    weights, nothing = letter.message.weights, np.zeros_like(labels.targets)
+    if round == 0:
+        return Joint(nothing, _feature_weight(party, weights) > 0, nothing, nothing[:, 0], weights)
+    routed = channel(party).receive(letter, party.index.target.outputs)
+    scored = routed.weight > 0
+    own = nothing if network is None else scoring.scores(network, local(party).examples)
+    sent = routing.flagged(routed.senders, party.sites.index(party.name))
+    share = sent * weights[party.name] / np.where(scored, routed.weight, 1)
+    return Joint(routed.mean + labels.targets, scored, own, share, weights)
+
+
+def score(party: Party, joint: Joint) -> Scored:
+    labels = consensus(party)
+    rows = labels.held_out & joint.scored
+    if rows.sum() < limits.MIN_ROWS:
+        return Scored(held_out=None)
+    held_out = tally(party, joint.scores, rows)
+    if not joint.own_share.any():
+        return Scored(held_out=held_out)
+    without = targets.left_out(joint.scores, joint.own, joint.own_share, _prior(party))
+    return Scored(held_out=held_out, loss_without=tally(party, without, rows).loss)
+
+
+def gain(party: Party, scores: Array) -> float | None:
+    rows = consensus(party).held_out
+    if rows.sum() < limits.MIN_ROWS:
+        return None
+    prior = np.broadcast_to(_prior(party), scores.shape)
+    return tally(party, prior, rows).loss - tally(party, scores, rows).loss
+
+
+def _prior(party: Party) -> Array:
+    labels = consensus(party)
+    return targets.prior_scores(labels.targets[labels.training], party.classes)
+
+
+def tally(party: Party, scores: Array, rows: Mask) -> metrics.Tally:
+    """Each of an ID's holders scores it, so each counts it by its share."""
+    truth = targets.hard_labels(consensus(party).targets[rows], party.classes)
+    return metrics.tally(scores[rows], truth, party.classes, 1 / occurrences(party)[rows])
+
+
+def shares(party: Party, weights: dict[str, float]) -> Array:
+    return weights[party.name] / _feature_weight(party, weights)
+
+
+def _feature_weight(party: Party, weights: dict[str, float]) -> Array:
+    holdings = party.index.holdings
+    counted = [weights[site] * holdings[site].has_features for site in party.sites]
+    return routing.total_weight(holders(party), counted)

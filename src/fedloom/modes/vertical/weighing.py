@@ -1,0 +1,65 @@
+"""Weights for the joint score, in vertical mode."""
+
+from fedloom.exchange.draft import Draft
+from fedloom.exchange.letter import Letter
+from fedloom.exchange.messages import Roster, Share, Turn, Upload
+from fedloom.methods import blinding, targets
+from fedloom.parties import attendance, blind
+from fedloom.parties.party import Party
+
+
+def weigh(party: Party, turn: Turn, draft: Draft) -> Roster:
+    present = attendance.take(party, "train", turn, Upload, lambda letter: _inspect(party, letter))
+    uploads = {site: letter.message for site, letter in present.letters.items()}
+    sending = [site for site in party.sites if _sends(party, site, turn.round)]
+    if not uploads.keys() & sending:
+        raise attendance.QuorumError(
+            f"Round {turn.round} has no site with features. {attendance.describe(present.absent)}"
+        )
+    gains = {site: upload.gain for site, upload in uploads.items() if upload.gain is not None}
+    if turn.round:
+        gains |= party.from_coordinator("weigh", turn.round - 1, Roster).message.gains
+    trust = (
+        targets.weights_from_gains(gains) if party.federation.weighting == "contribution" else {}
+    )
+    weights = {site: _weight(party, site, trust) for site in party.sites}
+    # An absent site's last upload stands in, but never its labels from round 0.
+    latest = turn.standing | dict.fromkeys(uploads, turn.round)
+    senders = {site: latest[site] for site in sending if site in latest}
+    total = sum(weights[site] for site in senders)
+    shares = {
+        site: Share(
+            weight=weights[site] / total if site in senders else 0.0,
+            trust=trust.get(site, 1.0),
+            contribution=upload.contribution,
+        )
+        for site, upload in uploads.items()
+    }
+    return Roster(
+        shares=shares,
+        absent=present.absent,
+        uploads={site: letter.digest for site, letter in present.letters.items()},
+        gains=gains,
+        routing=weights,
+        senders=senders,
+    )
+
+
+def _sends(party: Party, site: str, round: int) -> bool:
+    holding = party.index.holdings[site]
+    return holding.has_features if round else holding.has_labels
+
+
+def _weight(party: Party, site: str, trust: dict[str, float]) -> float:
+    weight = party.federation.site(site).weight or trust.get(site, 1.0)
+    if party.federation.weighting == "size" and party.federation.site(site).weight is None:
+        rows = {name: holding.rows for name, holding in party.index.holdings.items()}
+        weight = rows[site] / max(rows.values())
+    # As the blind sum has it, so that training and prediction agree.
+    return max(1, blinding.integer_weight(weight)) / blinding.FULL_WEIGHT
+
+
+def _inspect(party: Party, letter: Letter[Upload]) -> None:
+    site = letter.address.sender
+    if _sends(party, site, letter.address.round):
+        blind.check_sent(letter, party.index.holdings[site].rows, party.index.target.outputs)

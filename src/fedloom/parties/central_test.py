@@ -1,0 +1,27 @@
+"""The coordinator's own test set. It is charted, and never picks a round."""
+
+import numpy as np
+
+from fedloom.data import sources
+from fedloom.data.schema import Features, Target
+from fedloom.errors import InputError
+from fedloom.methods import metrics
+from fedloom.models.torch.examples import Examples
+from fedloom.models.torch.network import Network
+from fedloom.parties import networks, reading
+from fedloom.parties.party import Party
+
+
+def score(party: Party, network: Network, features: Features, target: Target) -> metrics.Metrics:
+    examples = party.cached("test set", lambda: _read(party, features, target))
+    return metrics.metrics([(networks.tally(party, network, examples), 1.0)], target.deviation)
+
+
+def _read(party: Party, features: Features, target: Target) -> Examples:
+    federation = party.federation
+    source = reading.source(federation, federation.test, None)
+    rows = sources.read(source, reading.request(federation, None, expected=features))
+    if not rows.labelled.any():
+        raise InputError("The test set has no row with a label.")
+    inputs = rows.inputs(features, np.dtype(federation.precision))
+    return Examples.of(inputs, rows.targets(target), len(target.classes)).subset(rows.labelled)

@@ -1,0 +1,68 @@
+"""Builds a party's network, from its own code only."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fedloom.config import hooks
+from fedloom.config.learning import Model
+from fedloom.data.schema import Features, Target
+from fedloom.exchange.history import model_letter
+from fedloom.methods.metrics import Tally
+from fedloom.models.torch import building, scoring
+from fedloom.models.torch.examples import Examples
+from fedloom.models.torch.network import Network
+from fedloom.names import COORDINATOR
+from fedloom.parties.party import Party
+from fedloom.seeds import derive
+
+
+def hook(party: Party, name: str) -> Callable[..., Any] | None:
+    """The function that the `training` block gives as `name`."""
+    reference = getattr(party.federation.training, name)
+    return None if reference is None else hooks.resolve(reference, party.federation.folder)
+
+
+def build(party: Party, spec: Model, features: Features, target: Target, seed: int) -> Network:
+    federation = party.federation
+    module = building.build(spec, features, target, seed=seed, folder=federation.folder)
+    return Network(
+        module,
+        target,
+        precision=federation.precision,
+        device=federation.device,
+        own_loss=hook(party, "loss"),
+    )
+
+
+def untrained(party: Party) -> Network:
+    federation = party.federation
+    network = build(party, federation.model, party.features, party.index.target, federation.seed)
+    network.require_layout(party.layout, "the coordinator's")
+    return network
+
+
+def global_shell(party: Party) -> Network:
+    """A network to load global weights into."""
+    if party.federation.model.type == "custom" or party.federation.training.fit:
+        return untrained(party)  # anew: users' code may keep state that no weight shows
+    return party.cached("network", lambda: untrained(party))
+
+
+def global_model(party: Party, round: int) -> Network:
+    network = global_shell(party)
+    layout = network.layout
+    network.load(model_letter(party.box, round).vector("model", layout.dtype, layout.length))
+    return network
+
+
+def vertical_part(
+    party: Party, site: str, spec: Model, features: Features, target: Target
+) -> Network:
+    network = build(party, spec, features, target, derive(party.federation.seed, site))
+    building.zero_last_layer(network.module)
+    return network
+
+
+def tally(party: Party, network: Network, examples: Examples, weights: Any = None) -> Tally:
+    own_metrics, spread = hook(party, "metrics"), party.name == COORDINATOR
+    return scoring.tally(network, examples, weights=weights, own_metrics=own_metrics, spread=spread)

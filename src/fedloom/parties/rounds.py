@@ -1,0 +1,61 @@
+"""What the coordinator reads back of a round that `weigh` has closed."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fedloom.errors import VerificationError
+from fedloom.exchange.address import Address
+from fedloom.exchange.letter import Letter
+from fedloom.exchange.messages import Roster, Scored, Upload
+from fedloom.methods import metrics
+from fedloom.methods.selection import Candidate
+from fedloom.parties.party import Party
+
+
+def roster(party: Party, round: int) -> Roster:
+    known, value = party.cache.get("roster", (None, None))
+    if known != round:
+        value = party.from_coordinator("weigh", round, Roster).message
+        party.cache["roster"] = round, value
+    found: Roster = value
+    return found
+
+
+def counted_upload(party: Party, site: str, round: int) -> Letter[Upload]:
+    """The very upload that was weighed. A site could sign another and put it in its place."""
+    letter = party.box.read(Address(site, "train", round), Upload)
+    if letter.digest != roster(party, round).uploads.get(site):
+        raise VerificationError(
+            f"The file {party.box.store.address}/{letter.address.path} was replaced after it "
+            "was weighed."
+        )
+    return letter
+
+
+def counted_uploads(party: Party, round: int) -> dict[str, Letter[Upload]]:
+    return {site: counted_upload(party, site, round) for site in roster(party, round).uploads}
+
+
+def hashes(letters: Iterable[Letter[Any]]) -> dict[str, str]:
+    return {letter.address.path: letter.digest for letter in letters}
+
+
+def candidate(round: int, scores: Mapping[str, Scored]) -> Candidate:
+    losses = {
+        site: (scored.held_out.loss, scored.held_out.weight)
+        for site, scored in scores.items()
+        if scored.held_out
+    }
+    return Candidate(round=round, losses=losses)
+
+
+def joined(
+    party: Party, scores: Mapping[str, Scored], trust: Mapping[str, float]
+) -> metrics.Metrics:
+    """The figures of all sites' held-out rows together, each site counted by its trust."""
+    parts = [(s.held_out, trust.get(site, 0.0)) for site, s in scores.items() if s.held_out]
+    return metrics.metrics(parts, party.index.target.deviation)
+
+
+def figures(party: Party, tally: metrics.Tally | None) -> metrics.Metrics:
+    return metrics.metrics([(tally, 1.0)] if tally else [], party.index.target.deviation)

@@ -1,0 +1,68 @@
+"""The sample-to-site map and its occurrence counts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fedloom.config.federation import Federation
+from fedloom.errors import InputError
+from fedloom.exchange.draft import Draft
+from fedloom.exchange.letter import Letter
+from fedloom.exchange.messages import Registration
+from fedloom.methods import routing
+from fedloom.methods.blinding import Pseudonyms
+from fedloom.names import COORDINATOR, payload_for
+from fedloom.parties.party import Party
+from fedloom.summary import Overlap
+
+
+def attach_map(party: Party, draft: Draft, letters: Mapping[str, Letter[Registration]]) -> Overlap:
+    sample_map = routing.map_samples(
+        [registered_ids(letter, letter.message.holding.rows) for letter in letters.values()]
+    )
+    overlap = checked_overlap(party.federation, sample_map)
+    holders = sample_map.holders()
+    for site, held in zip(party.sites, sample_map.positions, strict=True):
+        draft.attach_vector(payload_for(site, "map"), [COORDINATOR], held.astype(np.int64))
+        draft.attach_vector(payload_for(site, "holders"), [site], holders.take(held, axis=0))
+    return overlap
+
+
+def read_map(party: Party) -> routing.SampleMap:
+    letter, holdings = party.index_letter, party.index.holdings
+    return routing.SampleMap(
+        [letter.vector(payload_for(s, "map"), np.int64, holdings[s].rows) for s in party.sites]
+    )
+
+
+def registered_ids(letter: Letter[Any], rows: int) -> Pseudonyms:
+    names = letter.vector("ids", np.uint64, 2 * rows).reshape(-1, 2)
+    if not routing.is_sorted(names):
+        raise letter.malformed("its IDs repeat or are out of order")
+    return names
+
+
+def checked_overlap(federation: Federation, sample_map: routing.SampleMap) -> Overlap:
+    counts, holders = sample_map.occurrences(), sample_map.holders()
+    held = dict(zip(federation.sites, sample_map.positions, strict=True))
+    apart = [site for site, places in held.items() if counts[places].max() == 1]
+    # A hybrid site may have people of its own, but a vertical one would learn nothing.
+    if len(held) > 1 and len(apart) >= (1 if federation.mode == "vertical" else len(held)):
+        sizes = ", ".join(f"'{site}' has {len(places):,}" for site, places in held.items())
+        raise InputError(
+            f"Site '{apart[0]}' shares no ID with any other site ({sizes}). Check that all spell "
+            f"'{federation.id}' alike: leading zeros, prefixes and letter case count."
+        )
+    shared = [
+        np.unpackbits(holders.take(places, axis=0), axis=1, count=len(held), bitorder="little")
+        .sum(axis=0)
+        .tolist()
+        for places in held.values()
+    ]
+    histogram = enumerate(np.bincount(counts).tolist())
+    return Overlap(
+        ids=sample_map.samples,
+        occurrences={sites: ids for sites, ids in histogram if ids},
+        shared=tuple(map(tuple, shared)),
+    )

@@ -1,0 +1,59 @@
+"""Where a training stands, as far as one party can see."""
+
+from collections.abc import Iterator
+
+from fedloom.exchange.address import Address
+from fedloom.exchange.messages import Failure, Record, Turn
+from fedloom.names import COORDINATOR, listed
+from fedloom.parties.attendance import note_address
+from fedloom.parties.party import Party
+from fedloom.protocol import Phase, steps
+from fedloom.results import delivery
+from fedloom.summary import headline
+
+
+def describe(party: Party) -> Iterator[str]:
+    yield f"Training '{party.box.training}' in {party.box.store.address}"
+    turn = party.turn()
+    if turn.stop and party.box.has(Address(COORDINATOR, "publish", turn.round)):
+        summary = delivery.summary_of(party, turn.round)
+        yield f"Finished after {summary.rounds} rounds. Round {summary.best_round} is the best."
+    else:
+        yield from _pending(party, turn)
+    done = turn.rounds_done
+    if turn.number:
+        record = None
+        if done and party.name == COORDINATOR:
+            record = party.from_coordinator("record", done, Record).message
+        if record and record.validation:
+            yield f"Round {done - 1} on held-out rows: {headline(record.validation)}"
+        for site, holding in party.index.holdings.items():
+            yield f"  {site}: {holding.rows:,} rows{_standing(record, site)}"
+
+
+def _pending(party: Party, turn: Turn) -> Iterator[str]:
+    phase = Phase.CLOSING if turn.stop else Phase.ROUND if turn.number else Phase.SETUP
+    stages = {Phase.SETUP: "Set-up", Phase.ROUND: f"Round {turn.round}", Phase.CLOSING: "Closing"}
+    waiting: tuple[str, list[str]] = ("next_round", [COORDINATOR])
+    # From the end: once `weigh` is done, nobody waits for a site that was absent.
+    for step in reversed(steps(party.federation.mode, phase)):
+        parties = step.parties(party.federation)
+        missing = [p for p in parties if not party.box.has(Address(p, step.name, turn.round))]
+        if not missing:
+            break
+        waiting = step.name, missing
+    name, missing = waiting
+    yield f"{stages[phase]} waits for step {name} from {listed(missing)}."
+    for site in missing:
+        if party.name in (COORDINATOR, site) and (
+            note := party.box.find(note_address(site, name, turn), Failure)
+        ):
+            yield f"Site '{site}' failed: {note.message.reason}"
+
+
+def _standing(record: Record | None, site: str) -> str:
+    if record is None:
+        return ""
+    if site in record.absent:
+        return f", absent in round {record.round}: {record.absent[site]}"
+    return f", weight {record.shares[site].weight:.2f}, trust {record.shares[site].trust:.2f}"

@@ -1,0 +1,152 @@
+"""The summary of a training, and the part of it that each site may read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fedloom.errors import FedloomError
+from fedloom.exchange.address import Address
+from fedloom.exchange.history import History
+from fedloom.exchange.messages import Evaluation, Publication, Record, Registration, Scored, Survey
+from fedloom.methods import selection
+from fedloom.methods.weighting import verdicts
+from fedloom.modes.weighing import memory
+from fedloom.parties import attendance, rounds
+from fedloom.parties.party import Party
+from fedloom.results import delivery
+from fedloom.summary import Pair, SiteSummary, Summary
+
+
+def compose(
+    party: Party,
+    publication: Publication,
+    evaluations: Mapping[str, Evaluation],
+    unevaluated: Mapping[str, str],
+) -> Summary:
+    history = History.read(party.box)
+    if history is None or not history.entries:
+        raise FedloomError("There is no finished round to publish.")
+    records = [entry.record for entry in history.entries]
+    federation, last, best = party.federation, records[-1], publication.best_round
+
+    def scores_of(round: int) -> Mapping[str, Scored]:
+        if round == last.round:
+            return evaluations
+        return {site: x.message for site, x in rounds.counted_uploads(party, round + 1).items()}
+
+    scores, start = scores_of(best), scores_of(party.start_round)
+    figures = {
+        "validation": rounds.joined(party, scores, last.trust),
+        "start": rounds.joined(party, start, last.trust),
+    }
+    model = records[best - 1].model if best else party.index.model
+    if model is not None and model.test:
+        figures["test"] = model.test
+    survey = party.index_letter.enclosure("survey", Survey)
+    ratings = _ratings(party, last.round, scores)
+    notes = [*survey.notes, *last.notes]
+    if unevaluated:
+        notes.append(f"In scoring the last model: {attendance.describe(unevaluated)}")
+    return Summary(
+        name=federation.name,
+        mode=federation.mode,
+        task=federation.task,
+        training_id=party.box.training,
+        rounds=last.round,
+        best_round=best,
+        stopped_early=party.turn().early,
+        metrics=figures,
+        beats_start=selection.beats(
+            rounds.candidate(best, scores), rounds.candidate(party.start_round, start), last.trust
+        ),
+        missed_best_round=tuple(records[best - 1].absent) if best else (),
+        start_from=party.index.start_from,
+        sites={
+            site: _site(
+                party, site, records, scores.get(site), evaluations.get(site), ratings[site]
+            )
+            for site in party.sites
+        },
+        pairs=_pairs(party, history.mean_influence()),
+        overlap=survey.overlap,
+        notes=tuple(notes),
+        model_hash=model.hash if model else delivery.joint_hash(party, publication),
+        record_hash=history.entries[-1].hash,
+    )
+
+
+def for_site(summary: Summary, reader: str) -> Summary:
+    """Of the others, a site learns their size, weight, trust and absences, and no more."""
+    open_to_all = {"rows", "held_out_rows", "weight", "trust", "rounds_absent"}
+    sites = {
+        name: site if name == reader else SiteSummary(**site.model_dump(include=open_to_all))
+        for name, site in summary.sites.items()
+    }
+    pairs = tuple(pair for pair in summary.pairs if reader in pair.sites)
+    return summary.model_copy(update={"sites": sites, "pairs": pairs, "overlap": None, "notes": ()})
+
+
+def _site(
+    party: Party,
+    site: str,
+    records: list[Record],
+    scored: Scored | None,
+    evaluation: Evaluation | None,
+    rating: dict[str, Any],
+) -> SiteSummary:
+    holding = party.index.holdings[site]
+    shares = [record.shares[site] for record in records if site in record.shares]
+    absences = {record.round: record.absent[site] for record in records if site in record.absent}
+    last = records[-1].shares.get(site)
+    return SiteSummary(
+        rows=holding.rows,
+        held_out_rows=holding.held_out_rows,
+        weight=last.weight if last else 0.0,
+        trust=shares[-1].trust if shares else 1.0,
+        rounds_absent=tuple(absences),
+        absences=absences,
+        metrics=rounds.figures(party, scored.held_out if scored else None),
+        alone=rounds.figures(party, evaluation.alone if evaluation else None),
+        notes=party.box.read(Address(site, "register"), Registration).message.notes,
+        **rating,
+    )
+
+
+def _ratings(party: Party, round: int, scores: Mapping[str, Scored]) -> dict[str, dict[str, Any]]:
+    if party.federation.mode == "vertical":
+        return {site: _vertical_rating(party, site, scores.get(site)) for site in party.sites}
+    assessed = verdicts.assess(
+        memory(party, round), sites=party.sites, classes=party.index.target.classes
+    )
+    fields = ("contribution", "standing", "verdict", "swapped")
+    return {
+        site: {name: getattr(found, name) for name in fields} for site, found in assessed.items()
+    }
+
+
+def _vertical_rating(party: Party, site: str, scored: Scored | None) -> dict[str, Any]:
+    if not party.index.holdings[site].has_features:
+        return {"verdict": "It gives labels, and has no columns to rate."}
+    if scored is None or scored.contribution is None:
+        return {"verdict": "It scored no held-out rows, so there is too little data to tell."}
+    worth = scored.contribution
+    if worth > 0:
+        verdict = f"Its columns help: without them, the held-out loss would be {worth:.3g} higher."
+        return {"contribution": worth, "standing": "helps", "verdict": verdict}
+    verdict = "Its columns do not lower the held-out loss beyond what the other sites' do."
+    return {"contribution": worth, "standing": "unsure", "verdict": verdict}
+
+
+def _pairs(party: Party, influence: list[list[float]]) -> tuple[Pair, ...]:
+    if not influence:
+        return ()
+    threshold = party.federation.pair_threshold
+    found = verdicts.pairs(
+        np.array(influence),
+        party.sites,
+        verdicts.DEFAULT_PAIR_THRESHOLD if threshold is None else threshold,
+    )
+    return tuple(
+        Pair(sites=(first, second), relation=relation) for first, second, relation in found
+    )
