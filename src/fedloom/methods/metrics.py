@@ -32,6 +32,7 @@ class Tally(Frozen):
     correct: Counts = ()
     positives: Counts = ()  # histograms of the log-odds, class after class
     negatives: Counts = ()
+    log_losses: tuple[Sum, ...] = Field((), max_length=limits.MAX_CLASSES)  # by class
 
     @property
     def loss(self) -> float:
@@ -43,6 +44,7 @@ class Tally(Frozen):
         sizes = map(len, (self.support, self.correct, self.positives, self.negatives))
         needed = {"loss", "log_loss"} if classes else {"loss", *_REGRESSION_SUMS}
         shaped = tuple(sizes) == (classes, classes, cells, cells)
+        shaped &= len(self.log_losses) in (0, classes)
         return shaped and needed <= self.sums.keys() and self.weight <= self.rows
 
 
@@ -65,6 +67,13 @@ def predictions(scores: Array, classes: int) -> Array:
         return np.asarray(scores, np.float64)
     probabilities: Array = np.exp(log_probabilities(scores))
     return probabilities[:, 1:] if classes == 2 else probabilities
+
+
+def row_losses(scores: Array, labels: Array, classes: int) -> Array:
+    """The log loss, or half the squared error."""
+    if not classes:
+        return (scores[:, 0].astype(np.float64) - labels) ** 2 / 2  # type: ignore[no-any-return]
+    return -log_probabilities(scores)[np.arange(len(labels)), labels.astype(np.int64)]
 
 
 def as_targets(labels: Array, classes: int) -> Array:
@@ -90,21 +99,32 @@ def tally(
     return Tally(rows=len(labels), weight=total, sums=sums, **fields)
 
 
-def metrics(parts: Iterable[tuple[Tally, float]], deviation: float = 1.0) -> Metrics:
-    """The figures of all parts together, each counted with its factor."""
+def pooled(parts: Iterable[tuple[Tally, float]]) -> Tally | None:
+    """All parts together, each counted with its factor. It has what every part has."""
     counted = [(part, factor) for part, factor in parts if factor > 0]
     if not counted:
-        return {}
-    weight = sum(factor * part.weight for part, factor in counted)
-    means = {
-        name: sum(factor * part.sums[name] for part, factor in counted) / weight
+        return None
+    sums = {
+        name: sum(factor * part.sums[name] for part, factor in counted)
         for name in counted[0][0].sums
         if all(name in part.sums for part, _ in counted)
     }
-    support, correct, positives, negatives = (
-        np.sum([factor * np.array(getattr(part, field)) for part, factor in counted], axis=0)
-        for field in ("support", "correct", "positives", "negatives")
-    )
+    lists = {
+        field: tuple(sum(f * np.array(getattr(part, field)) for part, f in counted).tolist())
+        for field in ("support", "correct", "positives", "negatives", "log_losses")
+        if all(getattr(part, field) for part, _ in counted)
+    }
+    weight = sum(factor * part.weight for part, factor in counted)
+    rows = sum(part.rows for part, _ in counted)
+    return Tally.model_construct(None, rows=rows, weight=weight, sums=sums, **lists)
+
+
+def metrics(parts: Iterable[tuple[Tally, float]], deviation: float = 1.0) -> Metrics:
+    """The figures of all parts together, each counted with its factor."""
+    if (whole := pooled(parts)) is None:
+        return {}
+    weight, support, correct = whole.weight, np.array(whole.support), np.array(whole.correct)
+    means = {name: total / weight for name, total in whole.sums.items()}
     figures: Metrics = {name: mean for name, mean in means.items() if not name.startswith("_")}
     if not len(support):
         return figures | _regression_metrics(means, deviation)
@@ -112,9 +132,7 @@ def metrics(parts: Iterable[tuple[Tally, float]], deviation: float = 1.0) -> Met
     return figures | {
         "accuracy": float(correct.sum() / weight),
         "balanced_accuracy": float(np.mean(correct[seen] / support[seen])) if seen.any() else None,
-        "auc": _auc(
-            *(counts.reshape(-1, _bins(len(support))) for counts in (positives, negatives))
-        ),
+        "auc": auc(whole),
     }
 
 
@@ -128,7 +146,8 @@ def _histograms(classes: int) -> int:
 
 def _classified(scores: Array, labels: Array, classes: int, weights: Array) -> dict[str, Any]:
     truth, logs = labels.astype(np.int64), log_probabilities(scores)
-    loss = float(-(weights * logs[np.arange(len(truth)), truth]).sum())
+    losses = -logs[np.arange(len(truth)), truth]
+    loss = float((weights * losses).sum())
     count, bins = _histograms(classes), _bins(classes)
     rated = np.arange(classes - count, classes)
     kept = np.clip(logs[:, rated], -700, -1e-300)
@@ -143,7 +162,8 @@ def _classified(scores: Array, labels: Array, classes: int, weights: Array) -> d
         return tuple(np.bincount(index.ravel(), mass.ravel(), length).tolist())
 
     return {
-        "sums": {"loss": loss, "log_loss": loss},
+        "sums": {"loss": loss, "log_loss": loss, "_loss_squared": _capped(weights @ losses**2)},
+        "log_losses": counts(truth, weights * losses, classes),
         "support": counts(truth, weights, classes),
         "correct": counts(truth, weights * (logs.argmax(axis=1) == truth), classes),
         "positives": counts(cell, weights[:, None] * positive, count * bins),
@@ -155,7 +175,17 @@ def _regressed(scores: Array, labels: Array, weights: Array) -> dict[str, float]
     error = scores.astype(np.float64) - labels
     terms = (np.abs(error), error**2, labels, labels**2)
     sums = {n: float((weights * t).sum()) for n, t in zip(_REGRESSION_SUMS, terms, strict=True)}
-    return {"loss": sums["_squared"] / 2, **sums}
+    explained = labels**2 - error**2  # its sums pair the model with any constant
+    return {
+        "loss": sums["_squared"] / 2,
+        "_explained_squared": _capped(weights @ explained**2),
+        "_explained_by_target": _capped(weights @ (explained * labels)),
+        **sums,
+    }
+
+
+def _capped(total: float) -> float:
+    return float(np.clip(total, -limits.MAX_STATISTIC, limits.MAX_STATISTIC))
 
 
 def _regression_metrics(means: Mapping[str, float], deviation: float) -> Metrics:
@@ -167,8 +197,11 @@ def _regression_metrics(means: Mapping[str, float], deviation: float) -> Metrics
     }
 
 
-def _auc(positives: Array, negatives: Array) -> float | None:
+def auc(tally: Tally) -> float | None:
     """The mean over classes of one against the rest. Rows in the same bin count as ties."""
+    positives, negatives = np.reshape(
+        (tally.positives, tally.negatives), (2, -1, _bins(len(tally.support)))
+    )
     pairs = positives.sum(axis=1) * negatives.sum(axis=1)
     wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
     defined = pairs > 0

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from fedloom.methods import constant, metrics, paired
+from fedloom.methods.paired import Contest, Paired
+
+
+def shifted(mean, rows=400):
+    values = np.random.default_rng(0).normal(size=rows)
+    return Paired.of((values - values.mean()) / values.std(ddof=1) + mean)
+
+
+@pytest.mark.parametrize("rows", [10, 52, 4000])
+@pytest.mark.parametrize("tests", [1, 20])
+def test_a_difference_is_clear_where_students_test_says_so(rows, tests):
+    edge = stats.t.ppf(1 - paired.FALSE_ALARMS / tests, rows - 1) / rows**0.5
+    signs = [shifted(share * edge, rows).sign(tests) for share in (-1.02, -0.98, 0.98, 1.02)]
+    assert signs == [-1, 0, 0, 1]
+
+
+def test_one_row_of_52_and_rounding_are_no_difference():
+    assert Paired.of(np.eye(52)[0]).sign() == Paired.of(np.full(52, 1e-8)).sign() == 0
+
+
+def test_sums_over_sites_are_those_of_the_pooled_rows():
+    values = np.random.default_rng(0).normal(size=90)
+    parts = [(Paired.of(values[:20]), 1), (Paired.of(values[20:]), 1), (shifted(9), 0), (None, 1)]
+    assert dict(paired.added(parts)) == pytest.approx(dict(Paired.of(values)))
+
+
+@pytest.mark.parametrize(
+    ("held_out", "test", "won"),
+    [
+        (1, None, True),
+        (0.05, None, False),
+        (0.09, 0.09, True),
+        (2, -0.2, False),
+        (None, None, None),
+    ],
+)
+def test_a_contest_is_won_on_all_rows_and_lost_on_either_kind(held_out, test, won):
+    assert Contest(held_out=held_out and shifted(held_out), test=test and shifted(test)).won is won
+
+
+@pytest.mark.parametrize("classes", [0, 2, 5])
+def test_sites_tallies_pair_the_model_with_the_best_constant_row_by_row(classes):
+    random = np.random.default_rng(0)
+    labels = np.sort(random.integers(classes, size=200) if classes else random.normal(3, 1, 200))
+    scores = random.normal(size=(200, classes if classes > 2 else 1))
+    tallies = [metrics.tally(scores[k], labels[k], classes) for k in (slice(70), slice(70, None))]
+    best = (
+        -np.log(np.bincount(labels) / 200)[labels] if classes else (labels - labels.mean()) ** 2 / 2
+    )
+    expected = Paired.of(best - metrics.row_losses(scores, labels, classes))
+    found = constant.lead(metrics.pooled((tally, 1.0) for tally in tallies))
+    assert dict(found) == pytest.approx(dict(expected))
+
+
+@pytest.mark.parametrize(("signal", "sign"), [(0, 0), (2, 1)])
+def test_a_model_with_its_own_loss_is_judged_by_how_it_ranks(signal, sign):
+    random = np.random.default_rng(0)
+    labels = (random.random(1000) < 0.05) * 1
+    scores = (signal * labels + random.normal(size=1000))[:, None]  # as if classes were balanced
+    assert constant.lead(metrics.tally(scores, labels, 2)).sign() == -1
+    assert constant.lead(metrics.tally(scores, labels, 2, means={"loss": 9})).sign() == sign
