@@ -17,11 +17,13 @@ from fedloom.data.labels import moments
 from fedloom.data.read import text
 from fedloom.data.rows import Floats, Indices, Mask
 from fedloom.data.schema import MAX_CATEGORIES, MAX_TEXT, Column, ColumnProfile
+from fedloom.data.schema.compact import NO_CATEGORY, CompactInputs
 
 # In deviations. A training row gets this far only if it alone outweighs 10,000 others, so the
 # bound leaves real tails alone and stops a typing error or a sentinel from overflowing a model.
 LIMIT = 100.0
 _BLOCK = 8192  # rows encoded at a time, so that the strided writes stay in the cache
+_MOST_DENSE = 2**20  # inputs of a table that is kept expanded, which makes its batches quicker
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|idx|uid|key|nr|rowid|rownames?)$|^(index|row|no\.?|#)$|^id[\W_]"
     r"|^(row|record|serial|sample|case|customer|patient|account)[\W_]?(id|number|num|no\.?)$)"
@@ -111,12 +113,11 @@ class Words:
             categories={key: -count for count, key in ranked[:MAX_CATEGORIES]},
         )
 
-    def slots(self, column: Column) -> Indices:
-        """The input that each key sets; -1 for none."""
+    def slots(self, column: Column) -> NDArray[np.uint8]:
+        """The input that each key sets."""
         known = [*column.categories, *([""] if column.flags_missing else [])]
-        found = pc.index_in(self.keys, pa.array(known, self.keys.type)).fill_null(-1)
-        slots: Indices = found.to_numpy()
-        return slots
+        found = pc.index_in(self.keys, pa.array(known, self.keys.type)).fill_null(NO_CATEGORY)
+        return np.array(found.to_numpy(), np.uint8)
 
 
 Cells = Numbers | Words
@@ -161,22 +162,26 @@ def joined(parts: Sequence[Cells]) -> Cells:
     return Numbers(first.kind, np.concatenate([p.at() for p in parts if isinstance(p, Numbers)]))
 
 
-def encode(columns: Sequence[tuple[Column, Cells]], count: int, dtype: DTypeLike) -> NDArray[Any]:
+def encode(
+    columns: Sequence[tuple[Column, Cells]], count: int, dtype: DTypeLike
+) -> NDArray[Any] | CompactInputs:
     """A missing number becomes the mean, and an unseen or rare category all zeros."""
-    inputs = np.zeros((count, sum(column.width for column, _ in columns)), dtype)
-    slots = {c.name: cells.slots(c) for c, cells in columns if isinstance(cells, Words)}
+    widths = [column.width for column, _ in columns]
+    is_word = np.array([column.kind == "category" for column, _ in columns], bool)
+    places = np.flatnonzero(np.repeat(~is_word, widths))
+    numbers = np.zeros((count, len(places)), dtype)
     for start in range(0, count, _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        block, offset = inputs[rows], 0
+        rows, offset = slice(start, start + _BLOCK), 0
         for column, cells in columns:
-            if isinstance(cells, Words):
-                chosen = slots[column.name].take(cells.codes[rows])
-                known = np.flatnonzero(chosen >= 0)
-                block[known, offset + chosen[known]] = 1
-            else:
-                _standardise(cells.at(rows), column, block[:, offset:])
-            offset += column.width
-    return inputs
+            if isinstance(cells, Numbers):
+                _standardise(cells.at(rows), column, numbers[rows, offset:])
+                offset += column.width
+    if not is_word.any():
+        return numbers
+    codes = [cells.slots(c).take(cells.codes) for c, cells in columns if isinstance(cells, Words)]
+    starts = np.cumsum([0, *widths[:-1]])[is_word]
+    compact = CompactInputs(sum(widths), numbers, places, np.column_stack(codes), starts)
+    return compact if count * compact.width > _MOST_DENSE else compact.expanded(np.arange(count))
 
 
 def _standardise(values: Floats, column: Column, out: NDArray[Any]) -> None:

@@ -10,10 +10,13 @@ from numpy.typing import DTypeLike, NDArray
 from fedloom.config.files import FileFormat
 from fedloom.config.learning import Task
 from fedloom.data.schema import FeatureProfile, Features, Target, TargetProfile
+from fedloom.data.schema.compact import CompactInputs
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
+# A C-contiguous array with no NaN, the same with its categories as codes, or a loader's dataset.
+Inputs = NDArray[Any] | CompactInputs | Sequence[Any]
 
 
 @dataclass(frozen=True)
@@ -93,8 +96,7 @@ class Rows(Protocol):
 
     def target_profile(self, training: Mask) -> TargetProfile: ...
 
-    def inputs(self, features: Features, dtype: DTypeLike) -> NDArray[Any] | Sequence[Any]:
-        """A C-contiguous array with no NaN, or a loader's map-style dataset."""
+    def inputs(self, features: Features, dtype: DTypeLike) -> Inputs: ...
 
     def targets(self, target: Target) -> Floats:
         """Each row's class index or standardised value; NaN where it has no label."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from fedloom import limits
 from fedloom.data import columns, ids, spelling
@@ -19,7 +19,7 @@ from fedloom.data.read import formats, strays, text
 from fedloom.data.read.cells import Interpreter
 from fedloom.data.read.grid import Grid, kinds, markers
 from fedloom.data.read.locations import File
-from fedloom.data.rows import Indices, Mask, Request
+from fedloom.data.rows import Indices, Inputs, Mask, Request
 from fedloom.data.schema import MAX_TEXT, ColumnProfile, FeatureProfile, Features, Kind
 from fedloom.data.spelling import key
 from fedloom.errors import InputError
@@ -80,7 +80,7 @@ class TableRows(Labelled):
         missing = tuple(key(spelt)[:MAX_TEXT] for spelt in self.request.format.missing)
         return FeatureProfile(columns=profiles, missing=missing)
 
-    def inputs(self, features: Features, dtype: DTypeLike) -> NDArray[Any]:
+    def inputs(self, features: Features, dtype: DTypeLike) -> Inputs:
         if features.layout != "table":
             raise InputError(f"{self.owner} has a table, but the model was not trained on one.")
         held = {key(name): cells for name, cells in self.columns.items()}

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 
+from fedloom.data.schema.compact import CompactInputs
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    source: Any  # a tensor of all inputs, or a map-style dataset of (x, y)
+    source: Any  # a tensor of all inputs, `CompactInputs`, or a map-style dataset of (x, y)
     positions: Tensor  # of these rows in `source`, which subsets share without a copy
     labels: NDArray[np.float64]  # the site's own: class index or standardised target
     classes: int  # 0 for regression
@@ -41,6 +43,8 @@ class Examples:
         positions = self.positions.index_select(0, rows)
         if isinstance(self.source, Tensor):
             return self.source.index_select(0, positions)
+        if isinstance(self.source, CompactInputs):
+            return torch.from_numpy(self.source.expanded(positions.numpy()))
         collate = getattr(self.source, "collate", default_collate)
         return collate([self.source[position][0] for position in positions.tolist()])
 
@@ -70,6 +74,9 @@ class AsDataset(Dataset[tuple[Any, Tensor]]):
         return len(self._positions)
 
     def __getitem__(self, row: int) -> tuple[Any, Tensor]:
+        if isinstance(self._source, CompactInputs):
+            expanded = self._source.expanded(np.array([self._positions[row]]))
+            return torch.from_numpy(expanded[0]), self.targets[row]
         item = self._source[self._positions[row]]
         return item if isinstance(self._source, Tensor) else item[0], self.targets[row]
 
