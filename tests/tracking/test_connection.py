@@ -1,8 +1,8 @@
 import contextlib
 import logging
+import os
 import socket
 import sqlite3
-import threading
 import traceback
 
 import pytest
@@ -128,16 +128,15 @@ def test_a_store_whose_creation_broke_off_is_empty(tmp_path, monkeypatch):
     assert (tmp_path / "mlflow.db").stat().st_size == 0
 
 
-def test_our_patience_is_not_the_users(monkeypatch):
-    with library.our_defaults(library.PROBE):
-        from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT as timeout
+def test_our_patience_ends_with_our_call_and_the_users_own_wins(monkeypatch):
+    from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT as timeout
 
-        elsewhere = []
-        thread = threading.Thread(target=lambda: elsewhere.append(timeout.get()))
-        thread.start()
-        thread.join()
-        assert (timeout.get(), elsewhere) == (library.PROBE.seconds, [timeout.default])
-    assert timeout.get() == timeout.default
+    before = dict(os.environ)
+    with library.our_defaults(library.CALL):
+        with library.our_defaults(library.TRANSFER):
+            assert timeout.get() == library.TRANSFER.seconds
+        assert timeout.get() == library.CALL.seconds
+    assert dict(os.environ) == before
     monkeypatch.setenv(timeout.name, "77")
     with library.our_defaults(library.PROBE):
         assert timeout.get() == 77

@@ -67,11 +67,7 @@ class Connection:
                 return MlflowClient(self.uri)
             try:
                 sqlite.prepare(self.file)
-                try:
-                    return MlflowClient(self.uri)
-                except Exception:
-                    # The first two processes to open a store both add its default experiment.
-                    return MlflowClient(self.uri)
+                return MlflowClient(self.uri)
             except Exception as error:
                 if re.search("database is locked|disk is full", str(error)):
                     raise

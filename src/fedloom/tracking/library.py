@@ -1,12 +1,11 @@
-"""Loads MLflow, and changes its defaults for our calls while the user's own calls keep theirs."""
+"""Changes MLflow's defaults while our calls last, so that the user's own calls keep theirs."""
 
 import contextlib
-import functools
 import gc
 import logging
 import os
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+import threading
+from collections.abc import Iterator
 from typing import NamedTuple
 
 
@@ -18,7 +17,10 @@ class Patience(NamedTuple):
 # MLflow's own default is to try for four minutes, and for twenty if the server hangs.
 PROBE, CALL, TRANSFER = Patience(5, 0), Patience(20, 2), Patience(120, 2)
 
-_defaults: ContextVar[dict[str, object] | None] = ContextVar("mlflow_defaults", default=None)
+_one_thread = threading.RLock()  # all threads share the environment
+_ours: set[str] = set()  # the variables that are set for a call of ours
+for _talkative in ("mlflow.store.db.utils", "mlflow.store.model_registry.abstract_store"):
+    logging.getLogger(_talkative).addFilter(lambda line: line.levelno > logging.INFO or not _ours)
 
 
 def silence() -> None:
@@ -44,40 +46,22 @@ def collector_paused() -> Iterator[None]:
 
 @contextlib.contextmanager
 def our_defaults(patience: Patience) -> Iterator[None]:
-    """Holds in this thread only. A variable that the user has set still wins."""
-    _load()
-    token = _defaults.set(_variables(patience))
-    try:
-        yield
-    finally:
-        _defaults.reset(token)
-
-
-def _variables(patience: Patience) -> dict[str, object]:
-    return {
-        "MLFLOW_HTTP_REQUEST_TIMEOUT": patience.seconds,
-        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": patience.retries,
-        "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": 1,
-        "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": True,
-        "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": False,
+    """A variable that the user has set wins. The client takes these from the environment alone."""
+    variables = {
+        "MLFLOW_HTTP_REQUEST_TIMEOUT": str(patience.seconds),
+        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": str(patience.retries),
+        "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+        "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+        "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     }
-
-
-@functools.cache
-def _load() -> None:
-    silence()
-    from mlflow import environment_variables
-
-    # The client takes these settings from the environment alone, which all threads share.
-    for name in _variables(CALL):
-        variable = getattr(environment_variables, name)
-        variable.get = functools.partial(_setting, name, variable.get)
-    for talkative in ("mlflow.store.db.utils", "mlflow.store.model_registry.abstract_store"):
-        logging.getLogger(talkative).addFilter(
-            lambda record: record.levelno > logging.INFO or _defaults.get() is None
-        )
-
-
-def _setting(name: str, usual: Callable[[], object]) -> object:
-    ours = _defaults.get()
-    return usual() if ours is None or name in os.environ else ours[name]
+    with _one_thread, contextlib.ExitStack() as undo:
+        for name, value in variables.items():
+            if name not in os.environ:
+                _ours.add(name)
+                undo.callback(_ours.remove, name)
+                undo.callback(os.environ.pop, name, None)
+            elif name in _ours:  # set by an enclosing call
+                undo.callback(os.environ.update, {name: os.environ[name]})
+            if name in _ours:
+                os.environ[name] = value
+        yield

@@ -1,11 +1,12 @@
 """Creates MLflow's tables in a new sqlite file.
 
 MLflow migrates a new file step by step, so that a kill or a second process leaves it broken for
-good. Here the same migrations run in memory, and the result is written in one transaction.
+good. Here it makes a store in memory, and the result is written in one transaction.
 """
 
 import contextlib
 import sqlite3
+import uuid
 from pathlib import Path
 
 
@@ -27,9 +28,9 @@ def _is_empty(database: sqlite3.Connection) -> bool:
 
 
 def _new_store() -> list[str]:
-    import sqlalchemy
-    from mlflow.store.db.utils import _initialize_tables
+    from mlflow import MlflowClient
 
-    with contextlib.closing(sqlite3.connect(":memory:")) as memory:
-        _initialize_tables(sqlalchemy.create_engine("sqlite://", creator=lambda: memory))
+    address = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
+    with contextlib.closing(sqlite3.connect(address, uri=True)) as memory:
+        MlflowClient(f"sqlite:///{address}&uri=true")
         return [line for line in memory.iterdump() if line not in ("BEGIN TRANSACTION;", "COMMIT;")]
