@@ -1,11 +1,13 @@
 import dataclasses
 import re
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 
 from fedloom.summary import Pair, SiteSummary
-from fedloom.tracking.report import curves, render, words
+from fedloom.tracking.report import charts, render, words
 from tests.tracking.trainings import ODD, horizontal, train
 
 
@@ -22,7 +24,7 @@ class Page(HTMLParser):
             self._section = dict(attributes).get("id", tag)
 
     def handle_data(self, data):
-        if self._section and data.strip():
+        if self._section and data.strip() and self.lasttag != "style":
             self.sections[self._section] = f"{self.sections.get(self._section, '')} {data.strip()}"
 
 
@@ -117,16 +119,19 @@ def test_many_sites_get_grids_and_the_suspect_comes_first(tmp_path):
 
 def test_curves_put_each_score_at_its_own_round(churn):
     history = churn.history
-    held_out = curves.learning(history, history.summary)[0].lines[0]
+    svg = ElementTree.fromstring(charts.learning(history, history.summary)[0].drawing)
     scores = [*(entry.record.validation for entry in history.entries[1:]), history.last_validation]
-    assert [text for _, _, text in held_out.dots] == [
-        f"held out, round {round}: {words.number(s['loss'])}" for round, s in enumerate(scores, 1)
+    dots = [
+        {desc.get("class"): desc.text for desc in dot.iter("desc")}
+        for dot in svg.findall(".//g[@class='series serie-0 color-0']/g")
     ]
+    assert [dot["x_label"] for dot in dots] == ["1", "2", "3"]
+    assert [float(dot["value"]) for dot in dots] == pytest.approx([s["loss"] for s in scores], 1e-5)
 
 
 @pytest.mark.parametrize("values", [(0, 0), (1, 1), (0.82, 0.8201), (-3, 2e9), (1e-12, 3e-12)])
 def test_any_values_fit_a_chart_with_distinct_ticks(values):
-    chart = curves._chart("Loss", {"a": dict(enumerate(values))}, percent=False)
-    heights, labels = zip(*chart.y_ticks, strict=True)
-    assert 2 <= len(set(labels)) == len(labels) <= 8
-    assert all(min(heights) <= y <= max(heights) for _, y, _ in chart.lines[0].dots)
+    svg = ElementTree.fromstring(charts._curves("Loss", pd.DataFrame({"a": values}), 1).drawing)
+    labels = [text.text for text in svg.findall(".//g[@class='axis y always_show']//text")]
+    assert 1 <= len(set(labels)) == len(labels) <= 12
+    assert [0 <= float(dot.get("cy")) <= 244 for dot in svg.iter("circle")] == [True, True]

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 
 from fedloom.errors import FedloomError
 from fedloom.exchange.history import History
-from fedloom.tracking.report import curves, grids, words
+from fedloom.tracking.report import words
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
 
 def render(history: History) -> str:
+    from fedloom.tracking.report import charts
+
     summary = history.summary
     if summary is None:
         raise FedloomError("The training has no result to report yet.")
@@ -22,13 +24,12 @@ def render(history: History) -> str:
         parameters=history.opening.parameters | history.opening.origin,
         finished=f"{finished:%Y-%m-%d %H:%M} UTC",
         opening=words.opening(history, summary),
-        sites=[(name, summary.sites[name]) for name in grids.by_concern(summary)],
+        sites=[(name, summary.sites[name]) for name in words.by_concern(summary)],
         shown=words.shown_metrics(summary),
-        learning=curves.learning(history, summary),
-        shares=curves.shares(history, summary),
-        share_grids=grids.shares(history, summary),
-        influence=grids.influence(history, summary),
-        overlap=grids.overlap(history, summary),
+        learning=charts.learning(history, summary),
+        shares=charts.shares(history, summary),
+        influence=charts.influence(history, summary),
+        overlap=charts.overlap(history, summary),
         pairs=words.pairs(summary),
         words=words,
     )
@@ -36,7 +37,10 @@ def render(history: History) -> str:
 
 @functools.cache
 def template() -> "Template":
+    """Loads the drawing libraries too, so that a caller can have it done while sites train."""
     import jinja2
+
+    import fedloom.tracking.report.charts  # noqa: F401
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, ""),
@@ -45,5 +49,4 @@ def template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["shortened"] = words.shortened
     return environment.get_template("page.html")

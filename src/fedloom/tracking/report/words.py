@@ -54,9 +54,10 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
-def shortened(name: str) -> str:
-    """Cut in the middle, since long names tend to differ at the end."""
-    return name if len(name) <= 24 else f"{name[:11]}\N{HORIZONTAL ELLIPSIS}{name[-12:]}"
+def by_concern(summary: Summary) -> list[str]:
+    """The sites that need a look come first."""
+    order = list(STANDINGS)
+    return sorted(summary.sites, key=lambda name: order.index(summary.sites[name].standing))
 
 
 def pairs(summary: Summary) -> list[str]:
