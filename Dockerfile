@@ -8,7 +8,10 @@ RUN python3 -c "import tomllib; project = tomllib.load(open('/pyproject.toml', '
 print(*project['dependencies'], sep='\n')" > /requirements.txt
 
 FROM ${BASE_IMAGE}
-# For a package mirror, or a build of PyTorch without CUDA.
+# TORCH=cpu takes PyTorch without CUDA. Nothing else comes from its index.
+ARG TORCH
+ARG TORCH_INDEX=https://download.pytorch.org/whl
+# For a package mirror.
 ARG PIP_INDEX_URL
 ARG PIP_EXTRA_INDEX_URL
 ARG PIP_FIND_LINKS
@@ -18,7 +21,9 @@ COPY --from=requirements /requirements.txt /opt/fedloom/
 COPY constraints.txt /opt/fedloom/
 # MLflow needs boto3 where its server hands out S3 addresses for artifacts.
 RUN python3 -m venv /opt/fedloom \
-    && pip install -c /opt/fedloom/constraints.txt -r /opt/fedloom/requirements.txt boto3 setuptools
+    && export PIP_CONSTRAINT=/opt/fedloom/constraints.txt \
+    && if [ -n "$TORCH" ]; then pip install --no-deps --index-url "$TORCH_INDEX/$TORCH" torch; fi \
+    && pip install -r /opt/fedloom/requirements.txt boto3 setuptools
 
 COPY . /tmp/source
 RUN pip install --no-deps --no-build-isolation /tmp/source && rm -r /tmp/source

@@ -1,11 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# TORCH=cpu takes PyTorch without CUDA. Nothing else comes from its index.
+TORCH_INDEX ?= https://download.pytorch.org/whl
+INSTALL_TORCH := $(if $(TORCH),$(INSTALL) --no-deps --index-url $(TORCH_INDEX)/$(TORCH) torch)
 
-.PHONY: demo test test-integration lint install components constraints
+.PHONY: demo deploy test test-integration lint install components constraints
 
 demo: .venv/.installed
 	$(BIN)/fedloom demo
+
+# Applies manifests/$(MANIFESTS), with IMAGE as the image of each pod in it.
+MANIFESTS ?= overlays/standalone
+deploy:
+	$(if $(IMAGE),,$(error Name the image, as in: make deploy IMAGE=registry.example.org/fedloom:1.0))
+	kubectl kustomize manifests/$(MANIFESTS) | sed 's|image: fedloom$$|image: $(IMAGE)|' \
+		| kubectl apply $(if $(NAMESPACE),--namespace=$(NAMESPACE)) -f -
 
 test: lint
 	$(BIN)/pytest -n 2
@@ -40,9 +50,11 @@ $(BIN)/python:
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing fedloom into .venv. The first time takes a few minutes."
+	$(INSTALL_TORCH)
 	$(INSTALL) --editable .
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL_TORCH)
 	$(INSTALL) --editable '.[dev,lora]'
 	@touch $@ .venv/.installed

@@ -1,8 +1,6 @@
-# Where pipelines run. Each overlay only adds to this, so apply as many as you need.
+# What every installation needs. The namespace is Kubeflow's: deleting this must not delete that.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-namespace: fedloom
 resources:
-  - namespace.yaml
   - rbac.yaml
   - network.yaml

@@ -15,6 +15,16 @@ spec:
     - to: # KFP's API, metadata and artifact store, which the launcher in each pod calls
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: kubeflow}
-    - ports: # buckets and the Kubernetes API; add `to` with their addresses where you know them
+    - ports: # add `to` with the addresses where you know them
         - {protocol: TCP, port: 443}
-        - {protocol: TCP, port: 6443}
+        - {protocol: TCP, port: 6443} # the Kubernetes API
+        - {protocol: TCP, port: 8443} # the same, on minikube
+        - {protocol: TCP, port: 9000} # MinIO
+        - {protocol: TCP, port: 8333} # SeaweedFS
+    - to: # workload identity
+        - ipBlock: {cidr: 169.254.169.254/32} # GKE with Dataplane V2
+        - ipBlock: {cidr: 169.254.169.252/32} # other GKE
+        - ipBlock: {cidr: 169.254.170.23/32} # EKS Pod Identity
+      ports:
+        - {protocol: TCP, port: 80}
+        - {protocol: TCP, port: 988}

@@ -33,6 +33,27 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fedloom-runner}
 subjects:
   - {kind: ServiceAccount, name: fedloom-runner}
 ---
+# From KFP 2.18, whoever starts a run under an account needs this verb on it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fedloom-runner-user
+rules:
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [fedloom-runner]
+    verbs: [use]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fedloom-runner-user
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fedloom-runner-user}
+subjects:
+  - {kind: ServiceAccount, name: fedloom-submitter}
+  - {kind: ServiceAccount, name: default-editor} # a Profile's notebooks
+  - {kind: ServiceAccount, name: ml-pipeline-scheduledworkflow, namespace: kubeflow} # schedules
+---
 # For whoever submits. A run can mount any Secret of the namespace, so trust them with the keys.
 apiVersion: v1
 kind: ServiceAccount
@@ -46,8 +67,11 @@ metadata:
   name: fedloom-submitter
 rules:
   - apiGroups: [pipelines.kubeflow.org]
-    resources: [experiments, runs]
+    resources: [experiments]
     verbs: [create, get, list]
+  - apiGroups: [pipelines.kubeflow.org]
+    resources: [runs]
+    verbs: [create, get, list, readArtifact, terminate]
   - apiGroups: [pipelines.kubeflow.org]
     resources: [jobs] # schedules
     verbs: [create, get, list, disable]

@@ -15,9 +15,6 @@ metadata:
 spec:
   predictor:
     serviceAccountName: fedloom-serving
-    securityContext:
-      runAsNonRoot: true
-      seccompProfile: {type: RuntimeDefault}
     containers:
       - name: kserve-container
         image: fedloom
@@ -35,7 +32,9 @@ spec:
         resources:
           requests: {cpu: 250m, memory: 1Gi}
           limits: {cpu: "1", memory: 2Gi}
-        securityContext:
+        securityContext: # Knative refuses one on the pod
+          runAsNonRoot: true
+          seccompProfile: {type: RuntimeDefault}
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}

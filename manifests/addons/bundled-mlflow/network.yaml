@@ -1,5 +1,5 @@
 # This MLflow has no login, so only the coordinator may reach it. People use:
-#   kubectl -n fedloom port-forward service/fedloom-mlflow 5000
+#   kubectl -n NAMESPACE port-forward service/fedloom-mlflow 5000
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -4,8 +4,8 @@ metadata:
   name: example-coordinator
 stringData:
   FEDLOOM_KEY: the content of coordinator.key
-  AWS_ACCESS_KEY_ID: for the exchange
-  AWS_SECRET_ACCESS_KEY: for the exchange
+  EXCHANGE_AWS_ACCESS_KEY_ID: for the exchange
+  EXCHANGE_AWS_SECRET_ACCESS_KEY: for the exchange
   MLFLOW_TRACKING_TOKEN: or MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD
 ---
 apiVersion: v1
@@ -14,7 +14,7 @@ metadata:
   name: example-site
 stringData:
   FEDLOOM_KEY: the content of the site's key file
-  AWS_ACCESS_KEY_ID: for the exchange
-  AWS_SECRET_ACCESS_KEY: for the exchange
+  EXCHANGE_AWS_ACCESS_KEY_ID: for the exchange
+  EXCHANGE_AWS_SECRET_ACCESS_KEY: for the exchange
   DATA_AWS_ACCESS_KEY_ID: for the site's own bucket
   DATA_AWS_SECRET_ACCESS_KEY: for the site's own bucket

@@ -18,7 +18,10 @@ spec:
     matchLabels: {app.kubernetes.io/name: fedloom-mlflow}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: fedloom-mlflow}
+      labels:
+        app.kubernetes.io/name: fedloom-mlflow
+        # KFP's pods have no sidecar, so in a Profile one here would refuse them.
+        sidecar.istio.io/inject: "false"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
