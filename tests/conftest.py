@@ -18,7 +18,7 @@ inspect.modulesbyfile.update(dict.fromkeys(("<string>", "<remote exec>", "<froze
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
-_AMBIENT = ("AWS_ACCESS", "AWS_SECRET", "AWS_SESSION", "AWS_ENDPOINT", "DATA_AWS_", "FEDLOOM_KEY")
+_AMBIENT = ("AWS_", "DATA_AWS_", "EXCHANGE_AWS_", "DATABRICKS_", "FEDLOOM_KEY")
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,9 @@ exchange: s3://fl/exchange
 mlflow: {uri: "https://mlflow.example.org", alias: champion}
 kubernetes:
   image: registry.example.org/fedloom:1.0
-  env: {AWS_ENDPOINT_URL: "https://s3.example.org"}
+  env:
+    EXCHANGE_AWS_ENDPOINT_URL: https://s3.example.org
+    DATA_AWS_ENDPOINT_URL: https://s3.example.org
   ca: company-ca
 coordinator: {kubernetes: {secret: fedloom-coordinator}}
 sites:

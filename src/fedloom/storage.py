@@ -1,9 +1,12 @@
-"""Opens a bucket by its address."""
+"""Opens a bucket by its address, with one whole set of credentials."""
 
 from __future__ import annotations
 
 import os
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -12,23 +15,25 @@ from fedloom.errors import InputError
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
 
-# With none of these set, the S3 client would ask the cloud's metadata address unbidden.
+# With none of these complete, the S3 client would ask the cloud's metadata address unbidden.
 _S3_IDENTITIES = (
-    "AWS_ACCESS_KEY_ID",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_METADATA_ENDPOINT",
-    "AWS_SKIP_SIGNATURE",
+    {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"},
+    {"AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"},
+    {"AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"},
+    {"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"},
+    {"AWS_METADATA_ENDPOINT"},
+    {"AWS_SKIP_SIGNATURE"},
 )
+_S3_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+_environment_lock = threading.Lock()
 
 
 def is_url(address: str) -> bool:
     return "://" in address
 
 
-def open_bucket(address: str, *, env_prefix: str = "") -> ObjectStore:
-    """A store rooted at `address`. Variables `<env_prefix>AWS_*` override `AWS_*`."""
+def open_bucket(address: str, *, env_prefix: str) -> ObjectStore:
+    """A store rooted at `address`. S3 gets `<env_prefix>AWS_*` or, without those, `AWS_*`."""
     from obstore.exceptions import BaseError
     from obstore.store import from_url
 
@@ -36,14 +41,15 @@ def open_bucket(address: str, *, env_prefix: str = "") -> ObjectStore:
         "retry_config": {"max_retries": 3, "retry_timeout": timedelta(seconds=60)},
         "client_options": {"timeout": "10m"},
     }
+    variables = _aws_variables()
     if address.startswith("s3://"):
-        config = _s3_config(address, env_prefix)
-        endpoint = config.get("aws_endpoint", "")
-        options["client_options"]["allow_http"] = endpoint.startswith("http://")
+        variables = _s3_variables(address, env_prefix)
+        options["client_options"]["allow_http"] = _endpoint(variables).startswith("http://")
         # Some servers allow a bulk delete only to those who may delete in all the bucket.
-        options["config"] = {**config, "disable_bulk_delete": True}
+        options["config"] = {"disable_bulk_delete": True}
     try:
-        return from_url(address, **options)
+        with _showing_only(variables):
+            return from_url(address, **options)
     except (BaseError, ValueError) as error:
         raise InputError(f"Cannot use the address {address}: {first_line(error)}") from None
 
@@ -53,23 +59,56 @@ def first_line(error: Exception) -> str:
     return re.split(r"\n|: <\?xml", str(error), maxsplit=1)[0]
 
 
-def _s3_config(address: str, env_prefix: str) -> dict[str, str]:
-    own = {
-        name.removeprefix(env_prefix): value
-        for name, value in os.environ.items()
-        if name.startswith(f"{env_prefix}AWS_") and value
-    }
-    settings = {**os.environ, **own}
-    if not any(settings.get(name) for name in _S3_IDENTITIES):
+def _s3_variables(address: str, prefix: str) -> dict[str, str]:
+    own, plain = _aws_variables(prefix), _aws_variables()
+    # A region is no credential: it may go with a role, or with keys for AWS itself.
+    if own.keys() <= {"AWS_REGION"}:
+        own = plain | own
+    elif not _endpoint(own):
+        if _endpoint(plain):
+            raise InputError(
+                f"It is unclear which server has {address}: AWS_ENDPOINT_URL does not apply to "
+                f"{prefix}AWS_*. Set {prefix}AWS_ENDPOINT_URL too."
+            )
+        own = {name: value for name, value in plain.items() if name.endswith("_REGION")} | own
+    if not any(identity <= own.keys() for identity in _S3_IDENTITIES):
         raise InputError(
-            f"No credentials for {address}. Set {env_prefix}AWS_ACCESS_KEY_ID and "
-            f"{env_prefix}AWS_SECRET_ACCESS_KEY, or AWS_METADATA_ENDPOINT for the machine's role."
+            f"No credentials for {address}. Set {prefix}AWS_ACCESS_KEY_ID and "
+            f"{prefix}AWS_SECRET_ACCESS_KEY, or {prefix}AWS_METADATA_ENDPOINT for the machine's "
+            f"role. Plain AWS_* count only while no {prefix}AWS_* is set."
         )
-    names = {
-        "AWS_ACCESS_KEY_ID": "aws_access_key_id",
-        "AWS_SECRET_ACCESS_KEY": "aws_secret_access_key",
-        "AWS_SESSION_TOKEN": "aws_session_token",
-        "AWS_REGION": "aws_region",
-        "AWS_ENDPOINT_URL": "aws_endpoint",
+    return own
+
+
+def _aws_variables(prefix: str = "") -> dict[str, str]:
+    return {
+        name.removeprefix(prefix): value
+        for name, value in os.environ.items()
+        if name.startswith(f"{prefix}AWS_") and value
     }
-    return {key: settings[name] for name, key in names.items() if settings.get(name)}
+
+
+def _endpoint(variables: dict[str, str]) -> str:
+    return next((variables[name] for name in _S3_ENDPOINTS if name in variables), "")
+
+
+@contextmanager
+def _showing_only(variables: dict[str, str]) -> Iterator[None]:
+    """obstore adds every AWS_* of the process to what it is given, such as another key's token.
+
+    os.environ is left alone, so MLflow's threads still see their own variables meanwhile.
+    """
+    with _environment_lock:
+        usual = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+        _swap(usual, variables)
+        try:
+            yield
+        finally:
+            _swap(variables, usual)
+
+
+def _swap(old: dict[str, str], new: dict[str, str]) -> None:
+    for name in old.keys() - new.keys():
+        os.unsetenv(name)
+    for name, value in new.items() - old.items():
+        os.putenv(name, value)

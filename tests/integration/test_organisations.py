@@ -78,7 +78,9 @@ class World:
             table.to_csv(root / name / "customers.csv", index=False)
 
     def start(self, name, line):
-        env = self.identities[name].env | {"FEDLOOM_KEY_DIR": str(self.root / name / "keys")}
+        env = self.identities[name].env_for("EXCHANGE_") | {
+            "FEDLOOM_KEY_DIR": str(self.root / name / "keys")
+        }
         return commands.start(*line, cwd=self.root / name, env=env)
 
     def complete(self, processes):

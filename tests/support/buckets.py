@@ -27,6 +27,9 @@ class S3:
             "AWS_REGION": "us-east-1",
         }
 
+    def env_for(self, *prefixes):
+        return {prefix + name: value for prefix in prefixes for name, value in self.env.items()}
+
     def client(self, service="s3"):
         import boto3
         from botocore.config import Config

@@ -11,6 +11,8 @@ from fedloom.frozen import Frozen
 
 SECRET_FOLDER = "/etc/fedloom/secret"
 CA_FOLDER = "/etc/fedloom/ca"
+# KFP's launcher shares a pod's variables and would use AWS_* itself, so those travel with this.
+ENV_DISGUISE = "FEDLOOM_ENV_"
 
 _CREDENTIAL = re.compile(
     r"FEDLOOM_KEY|.*(SECRET|PASSWORD|TOKEN|(ACCESS|ACCOUNT|API|PRIVATE|SAS|SECRET)_KEY)", re.I
@@ -77,6 +79,13 @@ class Kubernetes(Frozen):
                     "Put it in the party's Secret"
                 )
         return env
+
+    @property
+    def pod_env(self) -> dict[str, str]:
+        return {
+            ENV_DISGUISE + name if name.startswith("AWS_") else name: value
+            for name, value in self.env.items()
+        }
 
     def over(self, base: Self) -> Self:
         """These settings, with those of `base` where none is given here. Variables add up."""

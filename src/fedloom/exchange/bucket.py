@@ -9,7 +9,7 @@ from fedloom.storage import open_bucket
 
 class Bucket:
     def __init__(self, address: str) -> None:
-        self._objects = open_bucket(address)
+        self._objects = open_bucket(address, env_prefix="EXCHANGE_")
 
     def get(self, path: str, check_size: Callable[[int], None]) -> memoryview:
         found = self._objects.get(path)

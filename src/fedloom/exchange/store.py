@@ -5,11 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from obstore.exceptions import (
-    BaseError,
-    PermissionDeniedError,
-    UnauthenticatedError,
-)
+from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 
 from fedloom import limits
 from fedloom.errors import ExchangeError, VerificationError
@@ -65,11 +61,16 @@ class Store:
 
     def create(self, path: str, content: bytes) -> bool:
         """Writes only if nothing is there. Says whether `content` is what the path now holds."""
-        if self._try("write", path, lambda: self._objects.create(path, content)):
-            return True
-        # It may be our own write, whose answer was lost before a retry.
-        found = self.get(path, limits.MAX_COMMIT_BYTES)
-        return found is not None and bytes(found) == content
+
+        def attempt() -> bool:
+            if self._objects.create(path, content):
+                return True
+            if (found := self.get(path, limits.MAX_COMMIT_BYTES)) is None:
+                # S3's 409, which obstore reports as it does a lost race. Nobody has won yet.
+                raise OSError("it conflicts with another write that does not end")
+            return bytes(found) == content  # our own write, if its answer was lost
+
+        return self._try("write", path, attempt)
 
     def names(self, folder: str) -> list[str]:
         return sorted(self._try("list", folder, lambda: self._objects.names(folder)))

@@ -5,9 +5,13 @@ import ssl
 import tempfile
 from pathlib import Path
 
+from fedloom.config.kubernetes import ENV_DISGUISE
+
 
 def use_secret(folder: Path) -> None:
-    """Each key of the Secret becomes a variable of this process."""
+    """Each key of the Secret becomes a variable of this process, over `kubernetes.env`."""
+    for name in [name for name in os.environ if name.startswith(ENV_DISGUISE)]:
+        os.environ[name.removeprefix(ENV_DISGUISE)] = os.environ.pop(name)
     for file in _files(folder):
         if file.name.isidentifier():
             # A Secret made from a file ends in that file's line break.

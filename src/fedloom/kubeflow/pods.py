@@ -73,7 +73,7 @@ def equip(task: dsl.PipelineTask, federation: Federation, party: str) -> None:
     kubernetes.add_pod_label(task, ROLE_LABEL, COORDINATOR if party == COORDINATOR else "site")
     if own.gpu:
         task.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(own.gpu)
-    for name, value in own.env.items():
+    for name, value in own.pod_env.items():
         task.set_env_variable(name, value)
     # As a volume: KFP's launcher shares the pod's variables, and would take AWS_* for its own.
     kubernetes.use_secret_as_volume(task, secret_name(federation, party), SECRET_FOLDER)

@@ -21,6 +21,7 @@ from tests.support.web import gateway, hosting
 pytestmark = pytest.mark.integration
 EXAMPLES = ROOT / "examples/kubeflow"
 SITES = ("de", "fr", "it")
+PREFIXES = ("EXCHANGE_", "DATA_")
 OWN_MODEL = "loans_model:make"
 
 
@@ -41,7 +42,9 @@ def hybrid(image, docker_api, s3, mlflow_server, private_ca, tmp_path_factory):
         s3.put(f"s3://{bucket}-data/{key}", tables[bucket])
     cluster.put("it-data", {"loans.csv": tables["it"]})
     cluster.put("company-ca", {"ca.pem": (private_ca / "ca.pem").read_text()})
-    login = {name: value for name, value in s3.env.items() if name != "AWS_ENDPOINT_URL"}
+    login = s3.env_for(*PREFIXES)
+    endpoints = [f"{prefix}AWS_ENDPOINT_URL" for prefix in PREFIXES]
+    login = {name: value for name, value in login.items() if name not in endpoints}
     for party in ("coordinator", *SITES):
         cluster.put(f"fedloom-{party}", login)
     cluster.put("fedloom-coordinator", {"MLFLOW_TRACKING_TOKEN": "dummy-token"})
@@ -53,14 +56,15 @@ def hybrid(image, docker_api, s3, mlflow_server, private_ca, tmp_path_factory):
         changes += ["mlflow.model=hybrid-loans", "start_from=models:/hybrid-loans@champion"]
         changes += [f"exchange={s3.folder()}", f"mlflow.uri={tracker}"]
         changes += ["sites.de.data=s3://de-data/loans/", "sites.fr.data=s3://fr-data/loans.csv"]
-        changes += [f"kubernetes.image={own_image}", f"kubernetes.env.AWS_ENDPOINT_URL={store}"]
+        changes += [f"kubernetes.image={own_image}"]
+        changes += [f"kubernetes.env.{name}={store}" for name in endpoints]
         compile_pipeline(EXAMPLES / "loans.yaml", folder / "pipeline.yaml", assignments=changes)
         cluster.apply(folder / "loans-keys/secrets.yaml")
         return kfp_local.run(folder / "pipeline.yaml", folder, cluster=cluster)
 
 
 def manifest(path, kind):
-    documents = yaml.safe_load_all((ROOT / "manifests/overlays" / path).read_text())
+    documents = yaml.safe_load_all((ROOT / "manifests/addons" / path).read_text())
     return next(document for document in documents if document["kind"] == kind)
 
 
@@ -71,7 +75,7 @@ def post(url, body, **headers):
 
 
 def test_the_build_command_in_the_docs_gives_an_image_with_fedloom(image):
-    [(verb, *arguments)] = snippets.commands("docs/kubeflow.md", "podman")
+    [(verb, *arguments)] = snippets.commands("docs/setup.md", "podman")
     subprocess.run([ROOT / ".ci/image", *arguments], check=True)  # which adds a base that is here
     tag = arguments[arguments.index("--tag") + 1]
     assert verb == "build"
