@@ -1,5 +1,6 @@
 """Versions and aliases in MLflow's model registry."""
 
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,11 +36,19 @@ def download(uri: str, settings: Mlflow, into: Path) -> tuple[Path, str] | None:
         name, number = address["name"], _resolve(client, **address.groupdict())
         if number is None:
             return None
-        source = client.get_model_version_download_uri(name, number)
+        by_version = f"models:/{name}/{number}"
+        # As MLflow chooses it. These registries hand out a login only for a models:/ address.
+        registry = os.getenv("MLFLOW_REGISTRY_URI") or re.sub(
+            "^databricks(-uc)?", "databricks-uc", connection.uri
+        )
+        lends_login = registry.startswith(("databricks", "uc:"))
+        source = by_version if lends_login else client.get_model_version_download_uri(name, number)
         into.mkdir(parents=True, exist_ok=True)
         with library.our_defaults(library.TRANSFER):
-            folder = download_artifacts(source, dst_path=str(into), tracking_uri=connection.uri)
-        return Path(folder), f"models:/{name}/{number}"
+            folder = download_artifacts(
+                source, dst_path=str(into), tracking_uri=connection.uri, registry_uri=registry
+            )
+        return Path(folder), by_version
 
 
 def find(client: "MlflowClient", name: str, run: "Run", hash: str) -> "ModelVersion | None":
@@ -87,8 +96,9 @@ def promote(client: "MlflowClient", version: "ModelVersion", alias: str) -> None
 
 
 def holder_of(client: "MlflowClient", name: str, alias: str) -> str | None:
-    number = client.get_registered_model(name).aliases.get(alias)
-    return None if number is None else str(number)
+    with tolerating(_MISSING, "INVALID_PARAMETER_VALUE"):  # registries differ
+        return str(client.get_model_version_by_alias(name, alias).version)
+    return None
 
 
 def _published(version: "ModelVersion") -> float:
@@ -105,7 +115,10 @@ def _resolve(
         if error_code(error) != _MISSING:
             raise
         return None
-    newest = max((int(latest.version) for latest in model.latest_versions or ()), default=None)
+    versions = model.latest_versions
+    if versions is None:  # Unity Catalog leaves them out
+        versions = client.search_model_versions(f"name='{name}'")
+    newest = max((int(one.version) for one in versions), default=None)
     if newest is None or "latest" in (version, alias):
         return None if newest is None else str(newest)
     if version is None:
