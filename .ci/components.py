@@ -9,7 +9,7 @@ from typing import Any
 
 from kfp import compiler
 
-from fedloom.protocol import NEXT_ROUND, TABLE, Actor, Phase
+from fedloom.protocol import PLANS, Actor, Step
 
 FOLDER = Path(__file__).parents[1] / "components"
 # Here and not in docstrings, which KFP would copy into every task of a pipeline.
@@ -40,7 +40,7 @@ ACTORS = {
     Actor.FIRST_SITE: "the site whose name sorts first",
     Actor.EACH_SITE: "each site",
 }
-PHASES = {Phase.SETUP: "In set-up", Phase.ROUND: "In each round", Phase.CLOSING: "At the end"}
+PHASES = {"setup": "In set-up", "round": "In each round", "closing": "At the end"}
 
 
 def files() -> Iterator[tuple[Path, str]]:
@@ -60,16 +60,11 @@ def files() -> Iterator[tuple[Path, str]]:
 
 def readme(name: str, doc: str, spec: Any) -> str:
     title, does, fails = doc.strip().split("\n\n")
-    when = [
-        f"- {PHASES[row.phase]}, by {ACTORS[row.actor]}; modes: {', '.join(row.modes)}."
-        for row in (*TABLE, NEXT_ROUND)
-        if row.name == name
-    ]
     arguments = ", ".join(f"{key}={ARGUMENTS[key]}" for key in ARGUMENTS if key in spec.inputs)
     parts = [
         f"<!-- Written by `make components` from component.py. -->\n# {name}",
         f"{title}\n{does}",
-        "\n".join(when),
+        "\n".join(when(name)),
         "## Inputs",
         table(spec.inputs),
         "## Outputs",
@@ -86,6 +81,13 @@ def readme(name: str, doc: str, spec: Any) -> str:
         "[Components](../../docs/components.md) shows the whole pipeline.",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def when(name: str) -> Iterator[str]:
+    for phase, title in PHASES.items():
+        between = [Step.NEXT_ROUND] if phase == "round" else []
+        if modes := [m for m, plan in PLANS.items() if name in (*getattr(plan, phase), *between)]:
+            yield f"- {title}, by {ACTORS[Step(name).actor]}; modes: {', '.join(modes)}."
 
 
 def table(fields: Mapping[str, Any]) -> str:

@@ -23,7 +23,7 @@ from fedloom.frozen import Frozen
 from fedloom.kubeflow import mounted
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party, join
-from fedloom.protocol import NEXT_ROUND, STOP
+from fedloom.protocol import STOP, Step
 from fedloom.steps import perform
 from fedloom.summary import Summary
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("fedloom")
 
 
-class Plan(Frozen):
+class PlannedTraining(Frozen):
     """The artifact `training`, which every task reads. It holds no private key."""
 
     federation: str
@@ -66,7 +66,7 @@ def plan(federation: str, training_id: str, run_id: str, training: Artifact) -> 
     if not (training_id.strip() or run_id):
         raise InputError("Give training_id, or run_id=dsl.PIPELINE_JOB_ID_PLACEHOLDER.")
     chosen = checked_id(training_id.strip() or run_id)
-    made = Plan(federation=federation, training_id=chosen, run_id=run_id)
+    made = PlannedTraining(federation=federation, training_id=chosen, run_id=run_id)
     name = made.parsed().name
     Path(training.path).write_text(made.model_dump_json(), encoding="utf-8")
     training.metadata["training_id"] = chosen
@@ -87,7 +87,7 @@ def checked_id(training_id: str) -> str:
 @_task()
 def coordinate(step: str, training: Artifact, round: int = 0) -> None:
     with _coordinator(training) as party:
-        if step == "open":
+        if step == Step.OPEN:
             _tracking(party).check_login()
         perform.perform(step, party, int(round))
 
@@ -95,7 +95,7 @@ def coordinate(step: str, training: Artifact, round: int = 0) -> None:
 @_task()
 def next_round(training: Artifact) -> int:
     with _coordinator(training) as party:
-        round = perform.perform(NEXT_ROUND.name, party)
+        round = perform.perform(Step.NEXT_ROUND, party)
         _tracking(party).catch_up()
     log.info("No round is left." if round == STOP else f"Round {round} is next.")
     return round
@@ -105,7 +105,7 @@ def next_round(training: Artifact) -> int:
 def publish(training: Artifact, outputs: Outputs) -> None:
     with tempfile.TemporaryDirectory() as out:
         with _coordinator(training, Path(out)) as party:
-            perform.perform("publish", party)
+            perform.perform(Step.PUBLISH, party)
         outputs.fill(_tracking(party).finish(), Path(out))
 
 
@@ -120,7 +120,7 @@ def contribute(
     def work() -> None:
         perform.perform(step, join(federation, site, made.training_id), int(round))
 
-    if not round and step != "evaluate":
+    if not round and step != Step.EVALUATE:
         work()
     elif reason := _watch(work, federation.deadline):
         log.warning("Site '%s' is absent: %s.", site, reason)
@@ -143,10 +143,10 @@ def reside(
 
 def _enter(
     training: Artifact, party: str, data: Artifact | None = None, *, resident: bool = False
-) -> tuple[Plan, Federation]:
+) -> tuple[PlannedTraining, Federation]:
     mounted.use_secret(Path(SECRET_FOLDER))
     mounted.trust_cas(Path(CA_FOLDER))
-    made = Plan.model_validate_json(Path(training.path).read_bytes())
+    made = PlannedTraining.model_validate_json(Path(training.path).read_bytes())
     federation = made.parsed().for_runner(resident=resident)
     if data is not None:
         federation = federation.with_data({party: data.path})

@@ -17,7 +17,7 @@ from fedloom.errors import InputError
 from fedloom.exchange import keyring
 from fedloom.kubeflow import checks, keys, pods
 from fedloom.pipelines.party import take_part
-from fedloom.protocol import Phase, Step
+from fedloom.protocol import Step
 
 Runner = Literal["stepwise", "resident"]
 Tasks = list[dsl.PipelineTask]
@@ -102,19 +102,20 @@ class Deployment:
         return add(plan.outputs["training"])
 
     def _stepwise(self, training: Any) -> dsl.PipelineTask:
-        def phase(which: Phase, before: Tasks, round: Any = 0) -> Tasks:
-            for step in protocol.steps(self.federation.mode, which):
+        def phase(steps: Sequence[Step], before: Tasks, round: Any = 0) -> Tasks:
+            for step in steps:
                 before = self._step(step, before, training=training, round=round)
             return before
 
-        ready = phase(Phase.SETUP, [])
+        plan = protocol.plan(self.federation)
+        ready = phase(plan.setup, [])
         # Iterations come in no promised order, so each asks the exchange which round is due.
         with dsl.ParallelFor(list(range(self.federation.rounds)), parallelism=1, name="rounds"):
-            [due] = self._step(protocol.NEXT_ROUND, ready, training=training)
+            [due] = self._step(Step.NEXT_ROUND, ready, training=training)
             with dsl.If(due.output > 0, name="round"):
-                phase(Phase.ROUND, [], due.output)
-        stopped = self._step(protocol.NEXT_ROUND, [due], training=training)
-        return phase(Phase.CLOSING, stopped)[0]
+                phase(plan.round, [], due.output)
+        stopped = self._step(Step.NEXT_ROUND, [due], training=training)
+        return phase(plan.closing, stopped)[0]
 
     def _resident(self, training: Any) -> dsl.PipelineTask:
         # No party starts before all data is there, lest it use up its `wait`.
@@ -127,7 +128,7 @@ class Deployment:
 
     def _step(self, step: Step, before: Tasks, **offered: Any) -> Tasks:
         return [
-            self._task(_component(step.name), name, before, site=name, **offered)
+            self._task(_component(step), name, before, site=name, **offered)
             for name in step.parties(self.federation)
         ]
 

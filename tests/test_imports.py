@@ -2,7 +2,7 @@
 
 import pytest
 
-from fedloom.protocol import NEXT_ROUND, TABLE
+from fedloom.protocol import Step
 from tests.support.commands import python
 
 
@@ -10,6 +10,7 @@ def in_a_pod(*steps):
     return "import fedloom.components.pod" + "".join(f", fedloom.steps.{s}" for s in steps)
 
 
+ASSEMBLIES = ", fedloom.modes.global_model.assembly, fedloom.modes.vertical.assembly"
 UNCONNECTED = """
 from fedloom.config.federation import Mlflow
 from fedloom.tracking import packaging, registry, report, tracker
@@ -21,8 +22,8 @@ tracker.Tracker(Mlflow(), "a", keep_weights=False).is_local
     ("code", "unwanted"),
     [
         ("import fedloom.cli", "numpy pydantic torch kfp mlflow"),
-        (in_a_pod("weigh", "route", "aggregate", "next_round"), "torch pandas mlflow"),
-        (in_a_pod(*(step.name for step in (*TABLE, NEXT_ROUND))), "kfp"),
+        (in_a_pod("weigh", "route", "aggregate", "next_round") + ASSEMBLIES, "torch pandas mlflow"),
+        (in_a_pod(*Step), "kfp"),
         (UNCONNECTED, "mlflow pandas torch"),
     ],
     ids=["help", "the coordinator's rounds", "any step", "tracking, until it connects"],

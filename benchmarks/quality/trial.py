@@ -119,7 +119,9 @@ def _with_bad_labels(trial: Trial) -> inline.Perform:
         if trial.labels and party.name in trial.bad and (step, round) == ("train", trial.since):
             data = local.local(party)
             labels = trial.labels(data.examples.labels, rng).astype(np.float64)
-            party.cache["local"] = replace(data, examples=replace(data.examples, labels=labels))
+            party._remembered[local.local] = replace(
+                data, examples=replace(data.examples, labels=labels)
+            )
         return perform(step, party, round)
 
     return relabelling

@@ -55,7 +55,7 @@ def requests(mode: str) -> None:
 
     def noting(step: str, party: Party, round: int) -> int:
         nonlocal acting
-        acting = party.name, party.cache["turn"].round if "turn" in party.cache else 0
+        acting = party.name, party._turn.round if party._turn else 0
         return perform(step, party, round)
 
     def counting(store: Store, verb: str, path: str, action: Callable[[], object]) -> object:

@@ -1,10 +1,10 @@
-"""The protocol, written once. Every runner and pipeline walks this table."""
+"""The protocol, written once. Every runner and pipeline walks a plan made here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
-from fedloom.config.federation import Federation, Mode
+from fedloom.config.federation import Federation, ModeName
 from fedloom.names import COORDINATOR
 
 STOP = -1  # what `next_round` answers when no round is left
@@ -16,22 +16,29 @@ class Actor(Enum):
     EACH_SITE = auto()
 
 
-class Phase(Enum):
-    SETUP = auto()  # once, as round 0; needs every site
-    ROUND = auto()  # after each `next_round` that names a round; needs a quorum
-    CLOSING = auto()  # after the `next_round` that says STOP; needs a quorum
+class Step(StrEnum):
+    """Its value names its module in `steps/`, its component, and its commits."""
 
+    OPEN = auto()
+    SHARE_KEY = auto()
+    REGISTER = auto()
+    INDEX = auto()
+    NEXT_ROUND = auto()  # comes before each round and after the last
+    TRAIN = auto()
+    WEIGH = auto()
+    ROUTE = auto()
+    AGGREGATE = auto()
+    EVALUATE = auto()
+    PUBLISH = auto()
+    OFFER = auto()
+    SCORE = auto()
+    COLLECT = auto()
 
-_ALL: tuple[Mode, ...] = ("horizontal", "vertical", "hybrid")
-_WITH_IDS: tuple[Mode, ...] = ("vertical", "hybrid")
-
-
-@dataclass(frozen=True)
-class Step:
-    name: str
-    actor: Actor
-    phase: Phase
-    modes: tuple[Mode, ...] = _ALL
+    @property
+    def actor(self) -> Actor:
+        if self is Step.SHARE_KEY:
+            return Actor.FIRST_SITE
+        return Actor.EACH_SITE if self in _BY_EACH_SITE else Actor.COORDINATOR
 
     def parties(self, federation: Federation) -> list[str]:
         if self.actor is Actor.COORDINATOR:
@@ -40,37 +47,53 @@ class Step:
         return sites[:1] if self.actor is Actor.FIRST_SITE else sites
 
 
-# It comes before each round and after the last, and so stands between the phases.
-NEXT_ROUND = Step("next_round", Actor.COORDINATOR, Phase.ROUND)
-
-TABLE = (
-    Step("open", Actor.COORDINATOR, Phase.SETUP),
-    Step("share_key", Actor.FIRST_SITE, Phase.SETUP, _WITH_IDS),
-    Step("register", Actor.EACH_SITE, Phase.SETUP),
-    Step("index", Actor.COORDINATOR, Phase.SETUP),
-    # A round with scores of zero, whose routed gradients are the labels.
-    Step("train", Actor.EACH_SITE, Phase.SETUP, ("vertical",)),
-    Step("weigh", Actor.COORDINATOR, Phase.SETUP, ("vertical",)),
-    Step("route", Actor.COORDINATOR, Phase.SETUP, ("vertical",)),
-    Step("train", Actor.EACH_SITE, Phase.ROUND),
-    Step("weigh", Actor.COORDINATOR, Phase.ROUND),
-    Step("route", Actor.COORDINATOR, Phase.ROUND, _WITH_IDS),
-    Step("aggregate", Actor.COORDINATOR, Phase.ROUND, ("horizontal", "hybrid")),
-    Step("evaluate", Actor.EACH_SITE, Phase.CLOSING),
-    Step("publish", Actor.COORDINATOR, Phase.CLOSING),
-)
+_BY_EACH_SITE = {Step.REGISTER, Step.TRAIN, Step.EVALUATE, Step.OFFER, Step.COLLECT}
 
 
-def steps(mode: Mode, phase: Phase) -> list[Step]:
-    return [step for step in TABLE if step.phase is phase and mode in step.modes]
+class Post(StrEnum):
+    """Commits that are not named after a step. `next_round` writes both."""
+
+    TURN = auto()
+    RECORD = auto()
 
 
-def walk(mode: Mode, take: Callable[[Step, int], int]) -> None:
-    """Calls `take(step, round)` for each step in turn. For NEXT_ROUND, it answers the round."""
-    for step in steps(mode, Phase.SETUP):
-        take(step, 0)
-    while (round := take(NEXT_ROUND, 0)) != STOP:
-        for step in steps(mode, Phase.ROUND):
-            take(step, round)
-    for step in steps(mode, Phase.CLOSING):
-        take(step, 0)
+@dataclass(frozen=True)
+class Plan:
+    setup: tuple[Step, ...]  # once, as round 0; needs every site
+    round: tuple[Step, ...]  # after each NEXT_ROUND that names a round; needs a quorum
+    closing: tuple[Step, ...] = (Step.EVALUATE, Step.PUBLISH)  # after the one that says STOP
+    scoring: tuple[Step, ...] = ()  # for each batch of new IDs, once the model is published
+
+    @property
+    def training(self) -> tuple[Step, ...]:
+        return (*self.setup, Step.NEXT_ROUND, *self.round, *self.closing)
+
+    def walk(self, take: Callable[[Step, int], int]) -> None:
+        """Calls `take(step, round)` for each step in turn. For NEXT_ROUND, it answers the round."""
+        for step in self.setup:
+            take(step, 0)
+        while (round := take(Step.NEXT_ROUND, 0)) != STOP:
+            for step in self.round:
+                take(step, round)
+        for step in self.closing:
+            take(step, 0)
+
+
+_MATCHING = (Step.OPEN, Step.SHARE_KEY, Step.REGISTER, Step.INDEX)
+_ROUTING = (Step.TRAIN, Step.WEIGH, Step.ROUTE)
+PLANS: dict[ModeName, Plan] = {
+    "horizontal": Plan(
+        setup=(Step.OPEN, Step.REGISTER, Step.INDEX),
+        round=(Step.TRAIN, Step.WEIGH, Step.AGGREGATE),
+    ),
+    "vertical": Plan(
+        setup=(*_MATCHING, *_ROUTING),  # a round with scores of zero routes the labels
+        round=_ROUTING,
+        scoring=(Step.OFFER, Step.SCORE, Step.COLLECT),
+    ),
+    "hybrid": Plan(setup=_MATCHING, round=(*_ROUTING, Step.AGGREGATE)),
+}
+
+
+def plan(federation: Federation) -> Plan:
+    return PLANS[federation.mode]

@@ -150,7 +150,7 @@ KINDS = {
     "index": messages.Index,
     "turn": messages.Turn,
     "train": messages.Upload,
-    "weigh": messages.Roster,
+    "weigh": messages.RoundWeights,
     "route": messages.Routing,
     "aggregate": messages.Global,
     "record": messages.Record,

@@ -147,5 +147,5 @@ def test_an_inverted_site_is_found_with_own_models(factory, data):
     for site, (x, y) in sites.items():
         found = gather(network, x, y)
         step = -found["gradients"].mean(axis=0)
-        sent[site] = weighting.Upload(len(y), step, float(np.linalg.norm(step)), found)
+        sent[site] = weighting.SiteRound(len(y), step, float(np.linalg.norm(step)), found)
     assert rated.weigh(sent).trust == {"s0": 0, "s1": 1, "s2": 1}

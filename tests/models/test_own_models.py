@@ -12,7 +12,7 @@ from fedloom.config import loading
 from fedloom.errors import InputError
 from fedloom.exchange import draft, letter
 from fedloom.models.torch import network as networks
-from fedloom.modes import aggregating, weighing
+from fedloom.modes.global_model import aggregating, weighing
 from fedloom.runners.folder import history_of
 from fedloom.runners.inline import train
 from fedloom.steps import aggregate

@@ -3,11 +3,11 @@ import runpy
 import pytest
 from kfp import components, dsl
 
-from fedloom.protocol import NEXT_ROUND, TABLE
+from fedloom.protocol import PLANS
 from tests.support import snippets
 from tests.support.services import ROOT
 
-STEPS = sorted({step.name for step in (*TABLE, NEXT_ROUND)})
+STEPS = sorted({str(step) for plan in PLANS.values() for step in plan.training})
 
 
 def test_generated_files_match_the_source():

@@ -5,11 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
-from fedloom.exchange.messages import Routing, Survey
+from fedloom.exchange.messages import Routing, SetupFindings
 from fedloom.methods import blinding
 from fedloom.models.torch import scoring
 from fedloom.modes.vertical import training
-from fedloom.parties.local import channel, local
+from fedloom.parties.local import local
+from fedloom.parties.registration import channel
 from fedloom.parties.samples import read_map
 from tests.support import opening, people
 from tests.support.stepping import Stepper, keep_everything
@@ -56,7 +57,7 @@ def test_claims_3_8_12_sites_register_ids_and_the_server_maps_them_to_sites(step
 
 
 def test_claim_5_the_server_counts_each_samples_occurrences(steps):
-    overlap = steps.coordinator.index_letter.enclosure("survey", Survey).overlap
+    overlap = steps.coordinator.index_letter.attached("survey", SetupFindings).overlap
     assert overlap.occurrences == {1: 150, 2: 200, 3: 100}
 
 

@@ -50,7 +50,7 @@ def upload(network, data, classes, *, site, round=1, rate=2.0):
     step = -rate * torch.cat([part.flatten() for part in parts]).numpy()
     found = evidence.gather(network, examples, seed=0, site=site, round=round)
     sketch = Sketch(len(step), 0).project(step)
-    return weighting.Upload(len(examples), sketch, float(np.linalg.norm(step)), found)
+    return weighting.SiteRound(len(examples), sketch, float(np.linalg.norm(step)), found)
 
 
 def uploads(sites, classes=2):

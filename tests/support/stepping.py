@@ -21,29 +21,28 @@ class Stepper:
         self.root = Path(self.coordinator.box.store.address)
 
     def do(self, step, round=0, *, skip=()):
-        row = next(row for row in (*protocol.TABLE, protocol.NEXT_ROUND) if row.name == step)
-        names = [name for name in row.parties(self.federation) if name not in skip]
+        names = [name for name in protocol.Step(step).parties(self.federation) if name not in skip]
         return [perform(step, self.parties[name], round) for name in names][-1]
 
-    def phase(self, phase, round=0, *, skip=()):
-        for step in protocol.steps(self.federation.mode, phase):
-            self.do(step.name, round, skip=skip)
+    def phase(self, steps, round=0, *, skip=()):
+        for step in steps:
+            self.do(step, round, skip=skip)
 
     def set_up(self):
-        self.phase(protocol.Phase.SETUP)
+        self.phase(self.coordinator.plan.setup)
         return self
 
     def round(self, *, skip=()):
         """Plays the next round without the sites in `skip`. False once there is none."""
         round = self.do("next_round")
         if round != protocol.STOP:
-            self.phase(protocol.Phase.ROUND, round, skip=skip)
+            self.phase(self.coordinator.plan.round, round, skip=skip)
         return round != protocol.STOP
 
     def finish(self):
         while self.round():
             pass
-        self.phase(protocol.Phase.CLOSING)
+        self.phase(self.coordinator.plan.closing)
         return delivery.summary_of(self.coordinator, self.coordinator.turn().round)
 
     def file(self, sender, step, round=0):

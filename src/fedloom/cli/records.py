@@ -43,6 +43,7 @@ def verify(
     """Check the signed records, and that a model is the one they describe."""
     from fedloom.api import registered_model
     from fedloom.models.card import find_model
+    from fedloom.protocol import Step
     from fedloom.results import audit, delivery
 
     reader = _party(training, training_id, party)
@@ -53,7 +54,9 @@ def verify(
     if not address:
         typer.echo("No model was checked: there is none here. Name one with --model.")
         return
-    summary = delivery.summary_of(reader, max(reader.box.rounds(COORDINATOR, "publish"), default=0))
+    summary = delivery.summary_of(
+        reader, max(reader.box.rounds(COORDINATOR, Step.PUBLISH), default=0)
+    )
     with tempfile.TemporaryDirectory() as scratch:
         if address.startswith("models:/"):
             folder = registered_model(address, reader.federation.mlflow, Path(scratch))

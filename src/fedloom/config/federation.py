@@ -19,7 +19,7 @@ from fedloom.methods.weighting import RULES
 from fedloom.names import COORDINATOR, listed
 from fedloom.storage import is_url
 
-Mode = Literal["horizontal", "vertical", "hybrid"]
+ModeName = Literal["horizontal", "vertical", "hybrid"]
 _ROUTING_WEIGHTINGS = ("equal", "size", "contribution")
 
 
@@ -61,7 +61,7 @@ class Mlflow(Frozen):
 
 class Federation(Frozen):
     name: Name
-    mode: Mode = "horizontal"
+    mode: ModeName = "horizontal"
     task: Task = "classification"
     label: Text | None = None
     id: Text | None = None
@@ -176,13 +176,18 @@ class Federation(Frozen):
         return self.mode != "horizontal"
 
     @property
+    def has_global_model(self) -> bool:
+        """Whether all sites have the same columns and the label, and train one model."""
+        return self.mode != "vertical"
+
+    @property
     def needed(self) -> int:
         """How many sites a round needs."""
         return self.quorum or len(self.sites) // 2 + 1
 
     @property
     def recipe(self) -> Recipe:
-        vertical = self.mode == "vertical"
+        vertical = not self.has_global_model
         recipe = self.training.recipe(self.task, model=self.model.type, vertical=vertical)
         # Corrections cancel in a weighted mean, and in nothing else.
         return recipe if self.aggregation.type == "mean" else replace(recipe, correct_drift=False)
@@ -211,6 +216,6 @@ class Federation(Frozen):
 
     def for_runner(self, *, resident: bool) -> Self:
         """Sites that run apart keep their vertical models to themselves, unless told otherwise."""
-        if self.mode != "vertical" or self.share_models is not None:
+        if self.has_global_model or self.share_models is not None:
             return self
         return self.model_copy(update={"share_models": not resident})

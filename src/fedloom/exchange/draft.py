@@ -48,7 +48,7 @@ class Draft:
         dense = {key: np.asarray(array, order="C") for key, array in arrays.items()}
         self._attach_bytes(name, to, safetensors.numpy.save(dense))
 
-    def enclose(self, name: str, to: Iterable[str], message: Frozen) -> None:
+    def attach_message(self, name: str, to: Iterable[str], message: Frozen) -> None:
         self._attach_bytes(name, to, message.model_dump_json().encode())
 
     def commit(self, message: Frozen, to: Iterable[str]) -> bool:

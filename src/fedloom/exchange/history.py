@@ -12,9 +12,10 @@ from fedloom.exchange.mailbox import OPENING, Mailbox
 from fedloom.exchange.messages import Global, Index, Opening, Publication, Record
 from fedloom.methods.metrics import Metrics
 from fedloom.names import COORDINATOR
+from fedloom.protocol import Post, Step
 from fedloom.summary import Summary
 
-INDEX = Address(COORDINATOR, "index")
+INDEX = Address(COORDINATOR, Step.INDEX)
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,14 @@ class History:
         return history
 
     def refresh(self) -> None:
-        while found := self.box.find(Address(COORDINATOR, "record", len(self.entries) + 1), Record):
+        while found := self.box.find(
+            Address(COORDINATOR, Post.RECORD, len(self.entries) + 1), Record
+        ):
             self.entries.append(Entry(found.message, found.at, found.digest))
-        published = self.box.find(Address(COORDINATOR, "publish", len(self.entries)), Publication)
-        self.summary = published.enclosure("summary", Summary) if published else None
+        published = self.box.find(
+            Address(COORDINATOR, Step.PUBLISH, len(self.entries)), Publication
+        )
+        self.summary = published.attached("summary", Summary) if published else None
         self.published_at = published.at if published else None
         self.last_validation = published.message.validation if published else {}
 
@@ -79,4 +84,4 @@ def model_letter(box: Mailbox, round: int) -> Letter[Index] | Letter[Global]:
     """The commit that carries the global model after `round`."""
     if round == 0:
         return box.read(INDEX, Index)
-    return box.read(Address(COORDINATOR, "aggregate", round), Global)
+    return box.read(Address(COORDINATOR, Step.AGGREGATE, round), Global)

@@ -105,7 +105,7 @@ class Letter(Generic[M]):
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
             raise self.malformed(f"its {payload} is not a set of arrays") from None
 
-    def enclosure(self, payload: str, kind: type[N]) -> N:
+    def attached(self, payload: str, kind: type[N]) -> N:
         """A message that has other recipients than the body."""
         content = self._content(payload, limits.MAX_COMMIT_BYTES)
         with blaming(self._store, self.address.path):

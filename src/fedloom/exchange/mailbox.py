@@ -13,8 +13,9 @@ from fedloom.exchange.keys import PrivateKey, PublicKey
 from fedloom.exchange.letter import Letter, M, blaming
 from fedloom.exchange.store import Store
 from fedloom.names import COORDINATOR, party_title
+from fedloom.protocol import Step
 
-OPENING = Address(COORDINATOR, "open")
+OPENING = Address(COORDINATOR, Step.OPEN)
 
 
 class NotYetError(FedloomError):

@@ -12,6 +12,7 @@ from fedloom.errors import ChangedError, public_reason
 from fedloom.frozen import Frozen
 from fedloom.methods.metrics import Metrics, Sum, Tally
 from fedloom.methods.selection import Candidate
+from fedloom.protocol import Step
 from fedloom.summary import Overlap
 
 _MAX_SENTENCE = 4000
@@ -39,7 +40,7 @@ class GroupKey(Frozen):
     key: str = Field(pattern=r"^[0-9a-f]{64}$", repr=False)
 
 
-class Holding(Frozen):
+class SiteCounts(Frozen):
     """What all parties know of a site."""
 
     rows: Count
@@ -60,7 +61,7 @@ class SharedModel(Frozen):
 class Registration(Frozen):
     """Payloads: `ids`, the sorted pseudonyms, and the site's own `receipt`."""
 
-    holding: Holding
+    holding: SiteCounts
     features: FeatureProfile | None  # a vertical site keeps it to itself
     target: TargetProfile | None
     model: SharedModel | None = None
@@ -78,7 +79,7 @@ class Receipt(Frozen):
     features: Features | None = None
 
 
-class Tensor(Frozen):
+class TensorShape(Frozen):
     name: str
     shape: tuple[int, ...]
 
@@ -86,8 +87,8 @@ class Tensor(Frozen):
 class Layout(Frozen):
     """How a model lies in one vector: what is trained, then the buffers."""
 
-    parameters: tuple[Tensor, ...]
-    buffers: tuple[Tensor, ...]
+    parameters: tuple[TensorShape, ...]
+    buffers: tuple[TensorShape, ...]
     dtype: str = Field(pattern=r"^float(32|64)$")
     frozen: str  # the hash of all that does not travel
 
@@ -138,7 +139,7 @@ class Global(Frozen):
 class Index(Frozen):
     """Payloads: the first `model`; the coordinator's `survey` and map; what each site needs."""
 
-    holdings: dict[str, Holding]
+    holdings: dict[str, SiteCounts]
     target: Target
     features: Features | None = None  # these three are None in vertical mode
     layout: Layout | None = None
@@ -147,7 +148,7 @@ class Index(Frozen):
     commits: Hashes
 
 
-class Survey(Frozen):
+class SetupFindings(Frozen):
     overlap: Overlap | None
     notes: tuple[str, ...]
 
@@ -171,12 +172,12 @@ class Turn(Frozen):
     @property
     def answering_step(self) -> str:
         """With which the sites answer it."""
-        return "evaluate" if self.stop else "train"
+        return Step.EVALUATE if self.stop else Step.TRAIN
 
     @property
     def closing_step(self) -> str:
         """After which no further answer counts."""
-        return "publish" if self.stop else "weigh"
+        return Step.PUBLISH if self.stop else Step.WEIGH
 
 
 class Failure(Frozen):
@@ -225,7 +226,7 @@ class Share(Frozen):
     contribution: float | None = None
 
 
-class Roster(Frozen):
+class RoundWeights(Frozen):
     """The result of `weigh`: who counts in a round, and how much. Payload: the rule's `memory`."""
 
     shares: dict[str, Share]

@@ -9,17 +9,18 @@ from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 from fedloom.kubeflow import pods
 from fedloom.names import COORDINATOR, listed, party_title
-from fedloom.protocol import Phase
+from fedloom.protocol import Step
 
 MAX_TASKS = 500  # Argo keeps the status of all tasks in one object of at most 1 MiB
 
 
 def task_count(federation: Federation) -> int:
-    def tasks(phase: Phase) -> int:
-        return sum(len(step.parties(federation)) for step in protocol.steps(federation.mode, phase))
+    def tasks(steps: Collection[Step]) -> int:
+        return sum(len(step.parties(federation)) for step in steps)
 
-    once = 2 + tasks(Phase.SETUP) + tasks(Phase.CLOSING)  # with `plan` and the last `next_round`
-    return once + federation.rounds * (1 + tasks(Phase.ROUND))
+    plan = protocol.plan(federation)
+    once = 2 + tasks(plan.setup) + tasks(plan.closing)  # with `plan` and the last `next_round`
+    return once + federation.rounds * (1 + tasks(plan.round))
 
 
 def check_size(federation: Federation) -> None:

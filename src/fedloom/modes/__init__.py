@@ -1,1 +1,108 @@
-"""What a site sends and gets, in each mode."""
+"""What a site sends and gets, in each mode. This is where the mode is looked up.
+
+A mode has two halves, each a module. `Learning` is a site's work in a round, and needs torch.
+`Assembly` is how the sites' parts become one model, and does not.
+"""
+
+import importlib
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from fedloom.config.federation import Federation
+from fedloom.data.schema import Features, Target
+from fedloom.exchange.draft import Draft
+from fedloom.exchange.messages import (
+    Index,
+    Publication,
+    Registration,
+    RoundWeights,
+    Scored,
+    Share,
+    Turn,
+    Upload,
+)
+from fedloom.methods.metrics import Tally
+from fedloom.parties.party import Party
+from fedloom.parties.pieces import Piece
+from fedloom.parties.reading import SiteRows
+from fedloom.parties.start import Earlier
+
+
+class Learning(Protocol):
+    def train(self, party: Party, turn: Turn, draft: Draft) -> Upload: ...
+
+    def evaluate(self, party: Party, turn: Turn) -> Scored: ...
+
+    def alone(self, party: Party, rounds: int) -> Tally | None:
+        """The best that the site reaches in as many rounds by itself."""
+
+    def needed_payloads(self, site: str, turn: Turn) -> set[tuple[int, str]]:
+        """The site's own payloads of finished rounds that must stay, by round and name."""
+
+
+class Assembly(Protocol):
+    def describe(
+        self, federation: Federation, name: str, site: SiteRows
+    ) -> tuple[Registration, Features | None]:
+        """All that the coordinator is told, and the columns that the site keeps to itself."""
+
+    def agree(
+        self, federation: Federation, registrations: Mapping[str, Registration]
+    ) -> tuple[Features | None, Target, list[str]]:
+        """The shared columns, if there are any, the label, and notes on both."""
+
+    def begin(
+        self,
+        party: Party,
+        draft: Draft,
+        index: Index,
+        features: Features | None,
+        earlier: Earlier | None,
+    ) -> Index:
+        """Attaches what round 1 starts from."""
+
+    def start_round(self, party: Party) -> int:
+        """The round of the model to beat."""
+
+    def weigh(self, party: Party, turn: Turn, draft: Draft) -> RoundWeights: ...
+
+    def say(self, share: Share) -> float:
+        """How much a site's held-out rows count in picking the best round."""
+
+    def part_weights(self, party: Party, round: int) -> dict[str, float]:
+        """Of each site's part in that round's model. Empty if it has only one."""
+
+    def pieces(self, party: Party, publication: Publication) -> Iterator[Piece]:
+        """The parts of the published model that this party may have."""
+
+    def model_hash(self, party: Party, publication: Publication) -> str | None:
+        """None where the sites keep their models."""
+
+    def ratings(
+        self, party: Party, round: int, scores: Mapping[str, Scored]
+    ) -> dict[str, dict[str, Any]]:
+        """Each site's contribution and verdict, as fields of its summary."""
+
+
+_MODULES = {
+    "horizontal": ("horizontal", "global_model.assembly"),
+    "hybrid": ("hybrid", "global_model.assembly"),
+    "vertical": ("vertical.training", "vertical.assembly"),
+}
+
+if TYPE_CHECKING:  # holds the modules to the protocols
+    from fedloom.modes import horizontal, hybrid
+    from fedloom.modes.global_model import assembly as of_global_model
+    from fedloom.modes.vertical import assembly as of_vertical
+    from fedloom.modes.vertical import training
+
+    _learnings: list[Learning] = [horizontal, hybrid, training]
+    _assemblies: list[Assembly] = [of_global_model, of_vertical]
+
+
+def learning(federation: Federation) -> Learning:
+    return cast(Learning, importlib.import_module(f"{__name__}.{_MODULES[federation.mode][0]}"))
+
+
+def assembly(federation: Federation) -> Assembly:
+    return cast(Assembly, importlib.import_module(f"{__name__}.{_MODULES[federation.mode][1]}"))

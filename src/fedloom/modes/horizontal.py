@@ -14,7 +14,8 @@ from fedloom.models.torch.network import Network
 from fedloom.names import COORDINATOR, payload_for
 from fedloom.parties import networks
 from fedloom.parties.local import local
-from fedloom.parties.party import Party
+from fedloom.parties.party import Party, remembered
+from fedloom.protocol import Step
 from fedloom.seeds import derive
 
 
@@ -55,13 +56,18 @@ def attach_update(
         site=party.name,
         round=round,
         batch_size=party.federation.recipe.batch_size,
-        cache=party.cache,
+        cache=_profile_cache(party),
     )
     draft.attach_arrays("evidence", [COORDINATOR], found)
     fit(party, network, examples, round, _drift(party, round))
     update = network.vector()
     update -= start
     draft.attach_vector("update", [COORDINATOR], update)
+
+
+@remembered
+def _profile_cache(party: Party) -> dict[str, Any]:
+    return {}
 
 
 def fit(
@@ -87,7 +93,7 @@ def fit(
 def _drift(party: Party, round: int) -> NDArray[Any] | None:
     if round == 1 or not party.federation.recipe.correct_drift:
         return None
-    letter, layout = party.from_coordinator("aggregate", round - 1, Global), party.layout
+    letter, layout = party.from_coordinator(Step.AGGREGATE, round - 1, Global), party.layout
     return letter.vector(payload_for(party.name, "drift"), layout.dtype, layout.trained)
 
 

@@ -10,8 +10,10 @@ from fedloom.methods import blinding, metrics, targets
 from fedloom.models.torch import scoring
 from fedloom.modes import horizontal
 from fedloom.parties import networks
-from fedloom.parties.local import channel, local, occurrences
+from fedloom.parties.local import local, occurrences
 from fedloom.parties.party import Party
+from fedloom.parties.registration import channel
+from fedloom.protocol import Step
 
 
 def train(party: Party, turn: Turn, draft: Draft) -> Upload:
@@ -58,9 +60,9 @@ def _corrected(
     training = ~local(party).held
     if last_round is None:
         return own, targets.row_weights(occurrences(party)[training])
-    upload = party.box.read(Address(party.name, "train", last_round), Upload)
+    upload = party.box.read(Address(party.name, Step.TRAIN, last_round), Upload)
     sent = blinding.from_words(upload.vector("state", np.uint64, own.size)).reshape(own.shape)
-    letter = party.from_coordinator("route", last_round, Routing)
+    letter = party.from_coordinator(Step.ROUTE, last_round, Routing)
     routed = channel(party).receive(letter, own.shape[1])
     trust = routed.weight[training]
     labels = targets.corrected(own, sent, routed.mean[training], trust, party.classes)

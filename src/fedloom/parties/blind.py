@@ -15,6 +15,7 @@ from fedloom.exchange.messages import GroupKey, Routing, Upload
 from fedloom.methods import blinding, routing
 from fedloom.names import COORDINATOR, payload_for
 from fedloom.parties.party import Party
+from fedloom.protocol import Step
 
 if TYPE_CHECKING:
     from fedloom.data.rows import Rows
@@ -41,7 +42,7 @@ class Channel:
 
     @classmethod
     def of(cls, party: Party, rows: "Rows", batch: str = "") -> Self:
-        shared = party.box.read(Address(party.sites[0], "share_key"), GroupKey).message
+        shared = party.box.read(Address(party.sites[0], Step.SHARE_KEY), GroupKey).message
         # A batch has pseudonyms of its own, so the coordinator cannot follow a person across.
         key = blinding.subkey(bytes.fromhex(shared.key), "batch", batch)
         names = blinding.pseudonyms(key, [] if rows.ids is None else rows.ids.tolist())

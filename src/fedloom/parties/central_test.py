@@ -9,12 +9,21 @@ from fedloom.methods import metrics
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
 from fedloom.parties import networks, reading
-from fedloom.parties.party import Party
+from fedloom.parties.party import Party, remembered
 
 
 def score(party: Party, network: Network, features: Features, target: Target) -> metrics.Metrics:
-    examples = party.cached("test set", lambda: _read(party, features, target))
+    known = _test_sets(party)
+    if (features, target) not in known:
+        known[features, target] = _read(party, features, target)
+    examples = known[features, target]
     return metrics.metrics([(networks.tally(party, network, examples), 1.0)], target.deviation)
+
+
+@remembered
+def _test_sets(party: Party) -> dict[tuple[Features, Target], Examples]:
+    """By its encoding, which `index` needs before it has committed it."""
+    return {}
 
 
 def _read(party: Party, features: Features, target: Target) -> Examples:

@@ -10,9 +10,8 @@ from fedloom import limits
 from fedloom.data.schema import Features
 from fedloom.methods import routing
 from fedloom.models.torch.examples import Examples
-from fedloom.parties import blind, reading
-from fedloom.parties.party import Party
-from fedloom.parties.registration import registered_features, registered_rows
+from fedloom.parties.party import Party, remembered
+from fedloom.parties.registration import channel, own_rows, registered_features, registered_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,33 +29,24 @@ class Local:
         return self.examples.subset(self.held) if self.held.sum() >= limits.MIN_ROWS else None
 
 
+@remembered
 def local(party: Party) -> Local:
-    return party.cached("local", lambda: _prepare(party))
+    site, features = registered_rows(party), registered_features(party)
+    if party.federation.uses_ids:
+        channel(party)  # while the rows are at hand
+    party.forget(own_rows)  # encoded, they take less memory
+    inputs = site.rows.inputs(features, np.dtype(party.federation.precision))
+    labels = np.full(len(site.held), np.nan)
+    if site.rows.has_label:
+        labels = site.rows.targets(party.index.target)
+    return Local(features, Examples.of(inputs, labels, party.classes), site.held)
 
 
-def channel(party: Party) -> blind.Channel:
-    local(party)
-    found: blind.Channel = party.cache["channel"]
-    return found
-
-
+@remembered
 def holders(party: Party) -> routing.Flags:
     """Which sites hold each of this site's rows."""
-    return party.cached("holders", lambda: channel(party).flags(party.index_letter, "holders"))
+    return channel(party).flags(party.index_letter, "holders")
 
 
 def occurrences(party: Party) -> NDArray[np.float64]:
     return routing.total_weight(holders(party), [1.0] * len(party.sites))
-
-
-def _prepare(party: Party) -> Local:
-    site: reading.SiteRows = party.cache.pop("rows", None) or registered_rows(party)
-    index = party.index
-    if party.federation.uses_ids:
-        party.cached("channel", lambda: blind.Channel.of(party, site.rows))
-    features = registered_features(party)
-    inputs = site.rows.inputs(features, np.dtype(party.federation.precision))
-    labels = (
-        site.rows.targets(index.target) if site.rows.has_label else np.full(len(site.held), np.nan)
-    )
-    return Local(features, Examples.of(inputs, labels, party.classes), site.held)

@@ -12,7 +12,7 @@ from fedloom.models.torch import building, scoring
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
 from fedloom.names import COORDINATOR
-from fedloom.parties.party import Party
+from fedloom.parties.party import Party, remembered
 from fedloom.seeds import derive
 
 
@@ -41,11 +41,14 @@ def untrained(party: Party) -> Network:
     return network
 
 
+_kept = remembered(untrained)
+
+
 def global_shell(party: Party) -> Network:
     """A network to load global weights into."""
     if party.federation.model.type == "custom" or party.federation.training.fit:
         return untrained(party)  # anew: users' code may keep state that no weight shows
-    return party.cached("network", lambda: untrained(party))
+    return _kept(party)
 
 
 def global_model(party: Party, round: int) -> Network:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
+from fedloom import protocol
 from fedloom.config import job as jobs
 from fedloom.config.federation import Federation
 from fedloom.data.schema import Features
@@ -17,6 +19,7 @@ from fedloom.exchange.mailbox import OPENING, Mailbox
 from fedloom.exchange.messages import Index, Layout, Opening, StartingPart, Turn
 from fedloom.exchange.store import Store
 from fedloom.names import COORDINATOR, party_title, payload_for, segment
+from fedloom.protocol import Post
 
 T = TypeVar("T")
 SETUP = Turn(number=0, round=0)
@@ -30,30 +33,32 @@ class Party:
     out: Path | None = None
     origin: Mapping[str, str] = field(default_factory=dict)
     known_job: jobs.Settings | None = None
-    # Saves a long-lived process from reading again. No result depends on it.
-    cache: dict[str, Any] = field(default_factory=dict)
+    _remembered: dict[object, Any] = field(default_factory=dict)
+    _turn: Turn | None = None
 
-    def cached(self, key: str, make: Callable[[], T]) -> T:
-        if key not in self.cache:
-            self.cache[key] = make()
-        value: T = self.cache[key]
-        return value
+    def forget(self, *functions: Callable[["Party"], object]) -> None:
+        for function in functions:
+            self._remembered.pop(function, None)
 
     @property
     def sites(self) -> list[str]:
         return list(self.federation.sites)
 
     @property
+    def plan(self) -> protocol.Plan:
+        return protocol.plan(self.federation)
+
+    @cached_property
     def job(self) -> jobs.Settings:
-        return self.known_job or self.cached("job", lambda: jobs.job(self.federation))
+        return self.known_job or jobs.job(self.federation)
 
-    @property
+    @cached_property
     def opening(self) -> Opening:
-        return self.cached("opening", lambda: self.box.read(OPENING, Opening).message)
+        return self.box.read(OPENING, Opening).message
 
-    @property
+    @cached_property
     def index_letter(self) -> Letter[Index]:
-        return self.cached("index", lambda: self.box.read(INDEX, Index))
+        return self.box.read(INDEX, Index)
 
     @property
     def index(self) -> Index:
@@ -76,16 +81,9 @@ class Party:
         """0 for regression."""
         return len(self.index.target.classes)
 
-    @property
-    def start_round(self) -> int:
-        """Of the model to beat. Vertical round 0 routes labels, so an earlier model comes next."""
-        return int(self.federation.mode == "vertical" and self.index.start_from is not None)
-
     def starting_part(self, site: str) -> StartingPart | None:
         payload, letter = payload_for(site, "start"), self.index_letter
-        if not letter.has(payload):
-            return None
-        return self.cached(payload, lambda: letter.enclosure(payload, StartingPart))
+        return letter.attached(payload, StartingPart) if letter.has(payload) else None
 
     def has_done(self, step: str, round: int = 0) -> bool:
         return self.box.verified(Address(self.name, step, round)) is not None
@@ -104,21 +102,34 @@ class Party:
 
     def adopting_job(self) -> "Party":
         """For reading a training of either runner: takes from it what the runner decided."""
-        if self.federation.mode == "vertical" and self.box.has(OPENING):
+        if not self.federation.has_global_model and self.box.has(OPENING):
             shared = self.opening.job.get("share_models") == "true"
             self.federation = self.federation.model_copy(update={"share_models": shared})
         return self
 
     def turn(self) -> Turn:
         """The coordinator's latest word."""
-        turn: Turn | None = self.cache.get("turn")
+        turn = self._turn
         if turn is None:
-            last = max(self.box.rounds(COORDINATOR, "turn"), default=0)
-            turn = self.from_coordinator("turn", last, Turn).message if last else SETUP
-        while newer := self.box.find(Address(COORDINATOR, "turn", turn.number + 1), Turn):
+            last = max(self.box.rounds(COORDINATOR, Post.TURN), default=0)
+            turn = self.from_coordinator(Post.TURN, last, Turn).message if last else SETUP
+        while newer := self.box.find(Address(COORDINATOR, Post.TURN, turn.number + 1), Turn):
             turn = newer.message
-        self.cache["turn"] = turn
+        self._turn = turn
         return turn
+
+
+def remembered(make: Callable[[Party], T]) -> Callable[[Party], T]:
+    """Saves a long-lived party from doing the same work again. No result depends on it."""
+
+    @wraps(make)
+    def recall(party: Party) -> T:
+        if recall not in party._remembered:
+            party._remembered[recall] = make(party)
+        value: T = party._remembered[recall]
+        return value
+
+    return recall
 
 
 def join(

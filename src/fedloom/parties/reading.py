@@ -50,7 +50,7 @@ def request(federation: Federation, site: str | None, **changes: Any) -> Request
         "ignore": federation.ignore + (own.ignore or () if own else ()),
         "columns": federation.columns if own is None or own.columns is None else own.columns,
         "format": own.format.over(federation.format) if own and own.format else federation.format,
-        "label_required": federation.mode != "vertical",
+        "label_required": federation.has_global_model,
         "unique_ids": site is not None and federation.uses_ids,
     }
     return Request(**settings | changes)
@@ -64,7 +64,7 @@ def site_rows(federation: Federation, site: str, parts: tuple[str, ...] | None =
     held = holdout.held_out(rows, federation.validation, federation.seed)
     # One order, whatever the file's: it decides the batches, and so the model.
     order = np.arange(len(rows)) if rows.ids is None else rows.id_order()
-    if federation.mode != "vertical" and not rows.labelled.all():
+    if federation.has_global_model and not rows.labelled.all():
         notes.append(f"{title}: {(~rows.labelled).sum():,} rows have no label and are left out.")
         order = order[rows.labelled[order]]
     if rows.ids is not None or len(order) < len(rows):

@@ -1,51 +1,55 @@
 """What a site registers of its data, and the check that its data is still that."""
 
 import json
+from collections.abc import Mapping
 
 from fedloom.config import hooks
 from fedloom.config.federation import Federation
-from fedloom.data import agreement
-from fedloom.data.schema import Features
+from fedloom.data.schema import FeatureProfile, Features, TargetProfile
 from fedloom.errors import ChangedError, InputError
 from fedloom.exchange.address import Address
-from fedloom.exchange.messages import Holding, Receipt, Registration, SharedModel
+from fedloom.exchange.messages import Receipt, Registration, SiteCounts
 from fedloom.names import party_title
-from fedloom.parties import reading
-from fedloom.parties.party import Party
+from fedloom.parties import blind, reading
+from fedloom.parties.party import Party, remembered
+from fedloom.protocol import Step
 
 
-def describe(
-    federation: Federation, name: str, site: reading.SiteRows
-) -> tuple[Registration, Features | None]:
-    """All that the coordinator is told, and the columns that a vertical site scales by itself."""
-    rows, training = site.rows, ~site.held
-    holding = Holding(
-        rows=len(rows),
-        training_rows=int(training.sum()),
+@remembered
+def own_rows(party: Party) -> reading.SiteRows:
+    """Of a folder that has grown since the site registered, only the parts that it had then."""
+    parts = _receipt(party).parts if party.has_done(Step.REGISTER) else None
+    return reading.site_rows(party.federation, party.name, parts)
+
+
+@remembered
+def channel(party: Party) -> blind.Channel:
+    site = registered_rows(party) if party.has_done(Step.REGISTER) else own_rows(party)
+    return blind.Channel.of(party, site.rows)
+
+
+def counts(federation: Federation, name: str, site: reading.SiteRows) -> SiteCounts:
+    holding = SiteCounts(
+        rows=len(site.rows),
+        training_rows=int((~site.held).sum()),
         held_out_rows=int(site.held.sum()),
-        has_features=rows.has_features,
-        has_labels=bool(rows.labelled.any()),
+        has_features=site.rows.has_features,
+        has_labels=bool(site.rows.labelled.any()),
     )
     check_row_count(federation, name, holding)
-    target = rows.target_profile(training) if holding.has_labels else None
-    profile = rows.feature_profile(training)
-    if federation.mode != "vertical":
-        return Registration(
-            holding=holding, features=profile, target=target, notes=site.notes
-        ), None
-    _check_labels_may_be_shared(federation, name, int((~rows.labelled).sum()), len(rows))
-    features, notes = agreement.agree_features({name: profile}) if rows.has_features else (None, [])
-    spec, shared = federation.model_of(name), None
-    if features is not None and features.shape == (0,):
-        holding, features = holding.model_copy(update={"has_features": False}), None
-    if federation.share_models and features is not None:
-        shared = SharedModel(features=features, type=spec.type, hidden=spec.hidden)
-    return Registration(
-        holding=holding, features=None, target=target, model=shared, notes=(*site.notes, *notes)
-    ), features
+    return holding
 
 
-def check_row_count(federation: Federation, name: str, holding: Holding) -> None:
+def profiles(
+    registrations: Mapping[str, Registration],
+) -> tuple[dict[str, FeatureProfile], dict[str, TargetProfile]]:
+    return (
+        {site: given.features for site, given in registrations.items() if given.features},
+        {site: given.target for site, given in registrations.items() if given.target},
+    )
+
+
+def check_row_count(federation: Federation, name: str, holding: SiteCounts) -> None:
     most = federation.site(name).max_rows
     if most is not None and holding.rows > most:
         raise InputError(
@@ -64,10 +68,10 @@ def registered_features(party: Party) -> Features:
 
 def registered_rows(party: Party) -> reading.SiteRows:
     """The site's data, provided that it is still what the site registered."""
-    receipt = _receipt(party)
-    site = reading.site_rows(party.federation, party.name, receipt.parts)
+    receipt, site = _receipt(party), own_rows(party)
     title, advice = party_title(party.name), "Put it back as it was, or start a new training."
     if site.digest != receipt.digest:
+        party.forget(own_rows)
         raise ChangedError(
             f"{title} has other data than it registered, or reads it with other settings "
             f"({receipt.rows:,} rows then, {len(site.rows):,} now). {advice}"
@@ -77,17 +81,16 @@ def registered_rows(party: Party) -> reading.SiteRows:
     return site
 
 
+@remembered
 def _receipt(party: Party) -> Receipt:
-    address = Address(party.name, "register")
-    return party.cached(
-        "receipt", lambda: party.box.read(address, Registration).enclosure("receipt", Receipt)
-    )
+    letter = party.box.read(Address(party.name, Step.REGISTER), Registration)
+    return letter.attached("receipt", Receipt)
 
 
 def model_identity(party: Party) -> str:
     spec = party.federation.model_of(party.name)
-    if party.federation.mode != "vertical":
-        return ""
+    if party.federation.has_global_model:
+        return ""  # it is part of the job
     code = None if spec.factory is None else hooks.identity(spec.factory, party.federation.folder)
     return json.dumps([spec.type, spec.hidden, code])
 
@@ -97,13 +100,3 @@ def check_own_code(federation: Federation, name: str) -> None:
     factory = federation.model_of(name).factory
     for hook in filter(None, [factory, *federation.training.hooks.values()]):
         hooks.resolve(hook, federation.folder)
-
-
-def _check_labels_may_be_shared(federation: Federation, name: str, missing: int, rows: int) -> None:
-    if missing and not federation.share_labels:
-        lack = f"no label '{federation.label}'" if missing == rows else f"{missing:,} empty labels"
-        raise InputError(
-            f"{party_title(name)} has {lack}. Taking part would reveal to it the label of every "
-            "ID that it holds, from the sites that know it. If they agree to that, set "
-            "share_labels: true."
-        )

@@ -6,34 +6,34 @@ from typing import Any
 from fedloom.errors import VerificationError
 from fedloom.exchange.address import Address
 from fedloom.exchange.letter import Letter
-from fedloom.exchange.messages import Roster, Scored, Upload
+from fedloom.exchange.messages import RoundWeights, Scored, Upload
 from fedloom.methods import metrics
 from fedloom.methods.selection import Candidate
 from fedloom.parties.party import Party
+from fedloom.protocol import Step
 
 
-def roster(party: Party, round: int) -> Roster:
-    known, value = party.cache.get("roster", (None, None))
-    if known != round:
-        value = party.from_coordinator("weigh", round, Roster).message
-        party.cache["roster"] = round, value
-    found: Roster = value
-    return found
+def weights(party: Party, round: int) -> RoundWeights:
+    return party.from_coordinator(Step.WEIGH, round, RoundWeights).message
+
+
+def counted_uploads(
+    party: Party, round: int, sites: Iterable[str] | None = None
+) -> dict[str, Letter[Upload]]:
+    """The very uploads that were weighed. A site could sign another and put it in its place."""
+    weighed, letters = weights(party, round).uploads, {}
+    for site in weighed if sites is None else sites:
+        letter = letters[site] = party.box.read(Address(site, Step.TRAIN, round), Upload)
+        if letter.digest != weighed.get(site):
+            raise VerificationError(
+                f"The file {party.box.store.address}/{letter.address.path} was replaced after it "
+                "was weighed."
+            )
+    return letters
 
 
 def counted_upload(party: Party, site: str, round: int) -> Letter[Upload]:
-    """The very upload that was weighed. A site could sign another and put it in its place."""
-    letter = party.box.read(Address(site, "train", round), Upload)
-    if letter.digest != roster(party, round).uploads.get(site):
-        raise VerificationError(
-            f"The file {party.box.store.address}/{letter.address.path} was replaced after it "
-            "was weighed."
-        )
-    return letter
-
-
-def counted_uploads(party: Party, round: int) -> dict[str, Letter[Upload]]:
-    return {site: counted_upload(party, site, round) for site in roster(party, round).uploads}
+    return counted_uploads(party, round, [site])[site]
 
 
 def hashes(letters: Iterable[Letter[Any]]) -> dict[str, str]:

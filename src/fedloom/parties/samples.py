@@ -13,7 +13,7 @@ from fedloom.exchange.messages import Registration
 from fedloom.methods import routing
 from fedloom.methods.blinding import Pseudonyms
 from fedloom.names import COORDINATOR, payload_for
-from fedloom.parties.party import Party
+from fedloom.parties.party import Party, remembered
 from fedloom.summary import Overlap
 
 
@@ -29,6 +29,7 @@ def attach_map(party: Party, draft: Draft, letters: Mapping[str, Letter[Registra
     return overlap
 
 
+@remembered
 def read_map(party: Party) -> routing.SampleMap:
     letter, holdings = party.index_letter, party.index.holdings
     return routing.SampleMap(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from fedloom import limits
+from fedloom import limits, modes
 from fedloom.config import hooks
 from fedloom.errors import InputError, VerificationError
 from fedloom.exchange import envelope
@@ -13,7 +13,7 @@ from fedloom.exchange.messages import Publication
 from fedloom.models import card
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
-from fedloom.results import delivery
+from fedloom.protocol import Post, Step
 from fedloom.summary import Summary
 
 
@@ -33,14 +33,14 @@ def check_chain(party: Party) -> History:
         _check_commits(party, entry.record.commits, f"the record of round {round}")
         previous = entry.hash
     done, turn = len(history.entries), party.turn()
-    later = [n for step in ("record", "publish") for n in party.box.rounds(COORDINATOR, step)]
+    later = [n for step in (Post.RECORD, Step.PUBLISH) for n in party.box.rounds(COORDINATOR, step)]
     if (reached := max([turn.rounds_done, *later])) > done:
         raise VerificationError(
             f"The records end at round {done}, but the training reached round {reached}: "
             f"{Address(COORDINATOR, 'record', done + 1).path} is missing."
         )
     if history.summary is not None:
-        publication = party.from_coordinator("publish", done, Publication).message
+        publication = party.from_coordinator(Step.PUBLISH, done, Publication).message
         _check_commits(party, publication.commits, "the publication")
     return history
 
@@ -64,8 +64,9 @@ def check_model(party: Party, summary: Summary, folder: Path) -> None:
             card.read_vector(folder, name, part)
     except InputError as error:
         raise VerificationError(str(error)) from None
-    publication = party.from_coordinator("publish", summary.rounds, Publication).message
-    signed = {piece.site or card.GLOBAL: piece for piece in delivery.pieces(party, publication)}
+    publication = party.from_coordinator(Step.PUBLISH, summary.rounds, Publication).message
+    pieces = modes.assembly(party.federation).pieces(party, publication)
+    signed = {piece.site or card.GLOBAL: piece for piece in pieces}
     matches = {
         "label": model.target == party.index.target,
         "parts": model.parts.keys() == signed.keys(),

@@ -3,22 +3,23 @@
 from collections.abc import Collection
 from typing import Any
 
+from fedloom import modes
 from fedloom.exchange.address import Address
 from fedloom.exchange.letter import Letter
-from fedloom.exchange.messages import Cost, Global, Record, Roster, Routing
+from fedloom.exchange.messages import Cost, Global, Record, RoundWeights, Routing
 from fedloom.methods import selection
 from fedloom.names import COORDINATOR
 from fedloom.parties import rounds
 from fedloom.parties.party import Party
-from fedloom.protocol import Phase, steps
+from fedloom.protocol import Post, Step
 
-_RESULTS = {"weigh": Roster, "route": Routing, "aggregate": Global}
+_RESULTS = {Step.WEIGH: RoundWeights, Step.ROUTE: Routing, Step.AGGREGATE: Global}
 
 
 def write(party: Party, round: int) -> Record:
-    if found := party.box.find(Address(COORDINATOR, "record", round), Record):
+    if found := party.box.find(Address(COORDINATOR, Post.RECORD, round), Record):
         return found.message
-    draft = party.box.draft("record", round)
+    draft = party.box.draft(Post.RECORD, round)
     record = _compose(party, round)
     draft.commit(record, [])  # a copy that loses the race has composed the same
     return record
@@ -27,32 +28,33 @@ def write(party: Party, round: int) -> Record:
 def _compose(party: Party, round: int) -> Record:
     uploads = rounds.counted_uploads(party, round)
     results: dict[str, Letter[Any]] = {
-        step.name: party.from_coordinator(step.name, round, _RESULTS[step.name])
-        for step in steps(party.federation.mode, Phase.ROUND)
-        if step.name in _RESULTS
+        step: party.from_coordinator(step, round, _RESULTS[step])
+        for step in party.plan.round
+        if step in _RESULTS
     }
-    roster: Roster = results["weigh"].message
-    earlier = party.from_coordinator("record", round - 1, Record) if round > 1 else None
+    roster: RoundWeights = results[Step.WEIGH].message
+    earlier = party.from_coordinator(Post.RECORD, round - 1, Record) if round > 1 else None
     before = earlier.message if earlier else None
     standing = before.standing if before else {}
 
-    # A vertical site scores the joint model, so its own worth has no bearing on its say.
-    vertical = party.federation.mode == "vertical"
-    says = {site: 1.0 if vertical else share.trust for site, share in roster.shares.items()}
+    mode = modes.assembly(party.federation)
+    says = {site: mode.say(share) for site, share in roster.shares.items()}
     trust = (before.trust if before else {}) | says
     scores = {site: letter.message for site, letter in uploads.items()}
     best, standing_at_best = (before.best, before.standing_at_best) if before else (None, {})
-    if round > 1 or (party.index.start_from and not vertical):  # never an untrained model
+    if round > 1 or (
+        party.index.start_from and not mode.start_round(party)
+    ):  # never an untrained model
         best = selection.better(best, rounds.candidate(round - 1, scores), trust)
         standing_at_best = standing if best.round == round - 1 else standing_at_best
 
     letters = [*uploads.values(), *results.values()]
-    costs = {"train": _cost(uploads.values())} | {n: _cost([x]) for n, x in results.items()}
+    costs = {Step.TRAIN: _cost(uploads.values())} | {n: _cost([x]) for n, x in results.items()}
     return Record(
         round=round,
         previous=(earlier or party.index_letter).digest,
         commits=rounds.hashes(letters),
-        model=results["aggregate"].message if "aggregate" in results else None,
+        model=results[Step.AGGREGATE].message if Step.AGGREGATE in results else None,
         shares=roster.shares,
         absent=roster.absent,
         influence=roster.influence,

@@ -7,7 +7,7 @@ from fedloom.exchange.messages import Failure, Record, Turn
 from fedloom.names import COORDINATOR, listed
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party
-from fedloom.protocol import Phase, steps
+from fedloom.protocol import Post, Step
 from fedloom.results import delivery
 from fedloom.summary import headline
 
@@ -15,7 +15,7 @@ from fedloom.summary import headline
 def describe(party: Party) -> Iterator[str]:
     yield f"Training '{party.box.training}' in {party.box.store.address}"
     turn = party.turn()
-    if turn.stop and party.box.has(Address(COORDINATOR, "publish", turn.round)):
+    if turn.stop and party.box.has(Address(COORDINATOR, Step.PUBLISH, turn.round)):
         summary = delivery.summary_of(party, turn.round)
         yield f"Finished after {summary.rounds} rounds. Round {summary.best_round} is the best."
     else:
@@ -24,7 +24,7 @@ def describe(party: Party) -> Iterator[str]:
     if turn.number:
         record = None
         if done and party.name == COORDINATOR:
-            record = party.from_coordinator("record", done, Record).message
+            record = party.from_coordinator(Post.RECORD, done, Record).message
         if record and record.validation:
             yield f"Round {done - 1} on held-out rows: {headline(record.validation)}"
         for site, holding in party.index.holdings.items():
@@ -32,18 +32,21 @@ def describe(party: Party) -> Iterator[str]:
 
 
 def _pending(party: Party, turn: Turn) -> Iterator[str]:
-    phase = Phase.CLOSING if turn.stop else Phase.ROUND if turn.number else Phase.SETUP
-    stages = {Phase.SETUP: "Set-up", Phase.ROUND: f"Round {turn.round}", Phase.CLOSING: "Closing"}
-    waiting: tuple[str, list[str]] = ("next_round", [COORDINATOR])
+    stage, steps = "Set-up", party.plan.setup
+    if turn.stop:
+        stage, steps = "Closing", party.plan.closing
+    elif turn.number:
+        stage, steps = f"Round {turn.round}", party.plan.round
+    waiting: tuple[str, list[str]] = (Step.NEXT_ROUND, [COORDINATOR])
     # From the end: once `weigh` is done, nobody waits for a site that was absent.
-    for step in reversed(steps(party.federation.mode, phase)):
+    for step in reversed(steps):
         parties = step.parties(party.federation)
-        missing = [p for p in parties if not party.box.has(Address(p, step.name, turn.round))]
+        missing = [p for p in parties if not party.box.has(Address(p, step, turn.round))]
         if not missing:
             break
-        waiting = step.name, missing
+        waiting = step, missing
     name, missing = waiting
-    yield f"{stages[phase]} waits for step {name} from {listed(missing)}."
+    yield f"{stage} waits for step {name} from {listed(missing)}."
     for site in missing:
         if party.name in (COORDINATOR, site) and (
             note := party.box.find(note_address(site, name, turn), Failure)

@@ -5,16 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from fedloom import modes
 from fedloom.errors import FedloomError
 from fedloom.exchange.address import Address
 from fedloom.exchange.history import History
-from fedloom.exchange.messages import Evaluation, Publication, Record, Registration, Scored, Survey
+from fedloom.exchange.messages import (
+    Evaluation,
+    Publication,
+    Record,
+    Registration,
+    Scored,
+    SetupFindings,
+)
 from fedloom.methods import selection
 from fedloom.methods.weighting import verdicts
-from fedloom.modes.weighing import memory
 from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
-from fedloom.results import delivery
+from fedloom.protocol import Step
 from fedloom.summary import Pair, SiteSummary, Summary
 
 
@@ -29,13 +36,14 @@ def compose(
         raise FedloomError("There is no finished round to publish.")
     records = [entry.record for entry in history.entries]
     federation, last, best = party.federation, records[-1], publication.best_round
+    mode = modes.assembly(federation)
 
     def scores_of(round: int) -> Mapping[str, Scored]:
         if round == last.round:
             return evaluations
         return {site: x.message for site, x in rounds.counted_uploads(party, round + 1).items()}
 
-    scores, start = scores_of(best), scores_of(party.start_round)
+    scores, start = scores_of(best), scores_of(mode.start_round(party))
     figures = {
         "validation": rounds.joined(party, scores, last.trust),
         "start": rounds.joined(party, start, last.trust),
@@ -43,8 +51,8 @@ def compose(
     model = records[best - 1].model if best else party.index.model
     if model is not None and model.test:
         figures["test"] = model.test
-    survey = party.index_letter.enclosure("survey", Survey)
-    ratings = _ratings(party, last.round, scores)
+    survey = party.index_letter.attached("survey", SetupFindings)
+    ratings = mode.ratings(party, last.round, scores)
     notes = [*survey.notes, *last.notes]
     if unevaluated:
         notes.append(f"In scoring the last model: {attendance.describe(unevaluated)}")
@@ -58,7 +66,9 @@ def compose(
         stopped_early=party.turn().early,
         metrics=figures,
         beats_start=selection.beats(
-            rounds.candidate(best, scores), rounds.candidate(party.start_round, start), last.trust
+            rounds.candidate(best, scores),
+            rounds.candidate(mode.start_round(party), start),
+            last.trust,
         ),
         missed_best_round=tuple(records[best - 1].absent) if best else (),
         start_from=party.index.start_from,
@@ -71,7 +81,7 @@ def compose(
         pairs=_pairs(party, history.mean_influence()),
         overlap=survey.overlap,
         notes=tuple(notes),
-        model_hash=model.hash if model else delivery.joint_hash(party, publication),
+        model_hash=mode.model_hash(party, publication),
         record_hash=history.entries[-1].hash,
     )
 
@@ -108,34 +118,9 @@ def _site(
         absences=absences,
         metrics=rounds.figures(party, scored.held_out if scored else None),
         alone=rounds.figures(party, evaluation.alone if evaluation else None),
-        notes=party.box.read(Address(site, "register"), Registration).message.notes,
+        notes=party.box.read(Address(site, Step.REGISTER), Registration).message.notes,
         **rating,
     )
-
-
-def _ratings(party: Party, round: int, scores: Mapping[str, Scored]) -> dict[str, dict[str, Any]]:
-    if party.federation.mode == "vertical":
-        return {site: _vertical_rating(party, site, scores.get(site)) for site in party.sites}
-    assessed = verdicts.assess(
-        memory(party, round), sites=party.sites, classes=party.index.target.classes
-    )
-    fields = ("contribution", "standing", "verdict", "swapped")
-    return {
-        site: {name: getattr(found, name) for name in fields} for site, found in assessed.items()
-    }
-
-
-def _vertical_rating(party: Party, site: str, scored: Scored | None) -> dict[str, Any]:
-    if not party.index.holdings[site].has_features:
-        return {"verdict": "It gives labels, and has no columns to rate."}
-    if scored is None or scored.contribution is None:
-        return {"verdict": "It scored no held-out rows, so there is too little data to tell."}
-    worth = scored.contribution
-    if worth > 0:
-        verdict = f"Its columns help: without them, the held-out loss would be {worth:.3g} higher."
-        return {"contribution": worth, "standing": "helps", "verdict": verdict}
-    verdict = "Its columns do not lower the held-out loss beyond what the other sites' do."
-    return {"contribution": worth, "standing": "unsure", "verdict": verdict}
 
 
 def _pairs(party: Party, influence: list[list[float]]) -> tuple[Pair, ...]:

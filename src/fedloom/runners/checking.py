@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from fedloom import modes
 from fedloom.config.federation import Federation
 from fedloom.data import sources
 from fedloom.data.schema import Features, Target
@@ -16,8 +17,7 @@ from fedloom.methods import blinding, routing
 from fedloom.names import COORDINATOR, listed
 from fedloom.parties import reading, samples
 from fedloom.parties.party import exchange_address
-from fedloom.parties.registration import check_own_code, describe
-from fedloom.steps.index import agree
+from fedloom.parties.registration import check_own_code
 from fedloom.tracking.tracker import Tracker
 
 
@@ -37,9 +37,10 @@ def check_data(federation: Federation, party: str | None) -> Findings:
         if party == n or (not party and site.data is not None)
     ]
     findings, key, ids, own = Findings(), os.urandom(32), [], {}
+    mode = modes.assembly(federation)
     for name in here:
         site = reading.site_rows(federation, name)
-        findings.registrations[name], own[name] = describe(federation, name, site)
+        findings.registrations[name], own[name] = mode.describe(federation, name, site)
         findings.missing_cells[name] = site.rows.missing_cells
         findings.notes += findings.registrations[name].notes
         check_own_code(federation, name)
@@ -51,7 +52,7 @@ def check_data(federation: Federation, party: str | None) -> Findings:
             f"The data of {listed(elsewhere)} was not read, so the sites were not compared."
         )
         return findings
-    features, target, notes = agree(federation, findings.registrations)
+    features, target, notes = mode.agree(federation, findings.registrations)
     findings.notes += notes
     if ids:
         overlap = samples.checked_overlap(federation, routing.map_samples(ids))

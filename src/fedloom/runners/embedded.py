@@ -44,12 +44,12 @@ def train(
 
             def take(step: protocol.Step, round: int) -> int:
                 answer = processes.take(step, round)
-                if step is protocol.NEXT_ROUND:
+                if step is protocol.Step.NEXT_ROUND:
                     tracking.nudge()
                     progress.turn(watcher)
                 return answer
 
-            protocol.walk(federation.mode, take)
+            watcher.plan.walk(take)
         progress.say("registering the model")
         return tracking.finish(), out
 

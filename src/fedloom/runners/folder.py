@@ -24,6 +24,7 @@ from fedloom.exchange.history import History
 from fedloom.frozen import Frozen
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party, join
+from fedloom.protocol import Post, Step
 
 MARKER = "run.json"
 _RESULTS = ("model", "summary.json", "report.html")
@@ -146,11 +147,13 @@ def history_of(folder: Path) -> History:
 def rounds_done(folder: Path) -> int:
     if read_marker(folder) is None:
         return 0
-    return max(party_of(folder).box.rounds(COORDINATOR, "record"), default=0)
+    return max(party_of(folder).box.rounds(COORDINATOR, Post.RECORD), default=0)
 
 
 def _has_begun(coordinator: Party) -> bool:
-    return any(coordinator.box.rounds(COORDINATOR, step) for step in ("turn", "record", "publish"))
+    return any(
+        coordinator.box.rounds(COORDINATOR, step) for step in (Post.TURN, Post.RECORD, Step.PUBLISH)
+    )
 
 
 @contextmanager

@@ -7,9 +7,8 @@ import multiprocessing
 import multiprocessing.forkserver
 import os
 
-from fedloom import threads
+from fedloom import protocol, threads
 from fedloom.config.federation import Federation
-from fedloom.protocol import TABLE
 
 CONTEXT = multiprocessing.get_context("forkserver")
 # Or glibc hands each batch's buffers back to the kernel, which then faults them in again.
@@ -19,8 +18,10 @@ _KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHO
 def warm_up(federation: Federation) -> None:
     """Returns at once. The server stays for later trainings, and ends with this process."""
     modules = ["fedloom.runners.no_collection", "fedloom.runners.worker"]
-    modules += [f"fedloom.steps.{step.name}" for step in TABLE]
-    modules += ["fedloom.modes.first_model", "fedloom.models.torch.saving"]
+    modules += [f"fedloom.steps.{step}" for step in protocol.plan(federation).training]
+    modules += ["fedloom.modes.hybrid", "fedloom.modes.vertical.training"]
+    modules += ["fedloom.modes.global_model.assembly", "fedloom.modes.vertical.assembly"]
+    modules += ["fedloom.modes.global_model.first_model", "fedloom.models.torch.saving"]
     if not all(_is_arrays(site.data) for site in federation.sites.values()):
         modules.append("fedloom.data.tables")
     CONTEXT.set_forkserver_preload(modules)

@@ -33,8 +33,8 @@ def walk(run: Run, act: Perform = perform) -> Party:
     parties = {name: run.party(name) for name in run.federation.members}
 
     def take(step: protocol.Step, round: int) -> int:
-        answers = [act(step.name, parties[name], round) for name in step.parties(run.federation)]
+        answers = [act(step, parties[name], round) for name in step.parties(run.federation)]
         return answers[0]
 
-    protocol.walk(run.federation.mode, take)
+    protocol.plan(run.federation).walk(take)
     return parties[COORDINATOR]

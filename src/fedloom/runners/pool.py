@@ -16,7 +16,7 @@ import cloudpickle
 
 from fedloom.errors import FedloomError, InputError
 from fedloom.names import COORDINATOR, party_title
-from fedloom.protocol import Phase, Step
+from fedloom.protocol import Step
 from fedloom.runners.folder import Run
 from fedloom.runners.fork_server import CONTEXT
 from fedloom.runners.worker import Logged, Order, serve
@@ -47,7 +47,7 @@ class _Worker:
         self.busy_since = time.monotonic()
         if self.queue:
             with suppress(ConnectionError):  # its death shows when the answer is awaited
-                self.pipe.send(Order(step.name, round, tuple(self.queue)))
+                self.pipe.send(Order(step, round, tuple(self.queue)))
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -79,7 +79,7 @@ class Pool:
             worker.queue = deque(name for name in parties if name in worker.parties)
             worker.order(step, round)
         # Only a site can be left out, and only after set-up.
-        optional = step.phase is not Phase.SETUP and parties != [COORDINATOR]
+        optional = (round or step is Step.EVALUATE) and parties != [COORDINATOR]
         answers: dict[str, int | FedloomError] = {}
         while busy := [worker for worker in self._workers if worker.queue]:
             limit = self._run.federation.deadline if optional else float("inf")
@@ -90,9 +90,9 @@ class Pool:
                 if trouble := self._collect(worker, answers, limit):
                     name = worker.queue.popleft()
                     if not optional:
-                        raise FedloomError(f"{party_title(name)} failed in {step.name}: {trouble}.")
+                        raise FedloomError(f"{party_title(name)} failed in {step}: {trouble}.")
                     worker.kill()
-                    give_up(step.name, self._run.party(name), round, trouble)
+                    give_up(step, self._run.party(name), round, trouble)
                     worker.start()
                     worker.order(step, round)
         results = [answers.get(name, round) for name in parties]

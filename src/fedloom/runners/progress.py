@@ -11,6 +11,7 @@ from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Record
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
+from fedloom.protocol import Post
 from fedloom.summary import headline
 
 
@@ -52,7 +53,7 @@ class Progress:
         done = turn.rounds_done
         text = "picking the best round" if turn.stop else f"round {turn.round} of {self._rounds}"
         if party.name == COORDINATOR and done:
-            record = party.box.read(Address(COORDINATOR, "record", done), Record).message
+            record = party.box.read(Address(COORDINATOR, Post.RECORD, done), Record).message
             if record.model and record.model.test:
                 text += f"; test {headline(record.model.test)}"
             elif record.validation and done > 1:

@@ -4,14 +4,14 @@ import functools
 from collections.abc import Mapping
 from pathlib import Path
 
-from fedloom import protocol, threads
+from fedloom import threads
 from fedloom.config.federation import Federation
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Evaluation
 from fedloom.names import COORDINATOR
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party, join
-from fedloom.protocol import NEXT_ROUND, STOP, Actor, Phase, Step
+from fedloom.protocol import STOP, Actor, Post, Step
 from fedloom.results import delivery
 from fedloom.results.tracked import UnregisteredError
 from fedloom.runners import folder
@@ -58,16 +58,16 @@ class _Coordinator:
         self.waiter = Waiter(party, progress)
 
     def train(self) -> None:
-        protocol.walk(self.party.federation.mode, self.take)
+        self.party.plan.walk(self.take)
 
     def take(self, step: Step, round: int) -> int:
         if step.actor is Actor.COORDINATOR:
-            round = perform(step.name, self.party, round)
-            if step is NEXT_ROUND:
+            round = perform(step, self.party, round)
+            if step is Step.NEXT_ROUND:
                 self.tracking.nudge()
                 self.progress.turn(self.party)
-        elif step.phase is Phase.SETUP:
-            self.waiter.for_commits(step.name, 0, step.parties(self.party.federation))
+        elif not round and step in self.party.plan.setup:
+            self.waiter.for_commits(step, 0, step.parties(self.party.federation))
         else:
             self.await_answers(step)
         return round
@@ -79,10 +79,10 @@ class _Coordinator:
             return
 
         def answered(site: str) -> bool:
-            places = (Address(site, step.name, turn.round), note_address(site, step.name, turn))
+            places = (Address(site, step, turn.round), note_address(site, step, turn))
             return any(map(party.box.has, places))
 
-        what = f"step {step.name} of round {turn.round}"
+        what = f"step {step} of round {turn.round}"
         self.waiter.missing_after(party.federation.deadline, what, party.sites, answered)
 
 
@@ -96,7 +96,7 @@ class _Site:
 
     def train(self, out: Path) -> Summary:
         while True:
-            protocol.walk(self.party.federation.mode, self.take)
+            self.party.plan.walk(self.take)
             round = self.party.turn().round
             if self.is_published():
                 delivery.save_model(self.party, round, out)
@@ -106,12 +106,12 @@ class _Site:
 
     def take(self, step: Step, round: int) -> int:
         party = self.party
-        if step is NEXT_ROUND:
+        if step is Step.NEXT_ROUND:
             return self.next_turn()
         if party.name in step.parties(party.federation):
-            perform(step.name, party, round)
-        elif step.phase is Phase.SETUP:
-            self.waiter.for_commits(step.name, 0, step.parties(party.federation))
+            perform(step, party, round)
+        elif not round and step in self.party.plan.setup:
+            self.waiter.for_commits(step, 0, step.parties(party.federation))
             party.check_job()
         return round
 
@@ -123,7 +123,7 @@ class _Site:
         return STOP if turn.stop else turn.round
 
     def has_news(self, sender: str) -> bool:
-        return self.party.box.has(Address(sender, "turn", self.last_turn + 1))
+        return self.party.box.has(Address(sender, Post.TURN, self.last_turn + 1))
 
     def is_published(self) -> bool:
         """False if the coordinator goes on instead, with another attempt or with more rounds."""
@@ -131,11 +131,11 @@ class _Site:
         if turn.number != self.last_turn:
             return False
         # A site that was given more rounds since it last saw this stop is here to go on.
-        own = box.find(Address(self.party.name, "evaluate", turn.round), Evaluation)
+        own = box.find(Address(self.party.name, Step.EVALUATE, turn.round), Evaluation)
         goes_on = own and own.message.rounds < self.party.federation.rounds and not turn.early
 
         def arrived(sender: str) -> bool:
-            published = Address(sender, "publish", turn.round)
+            published = Address(sender, Step.PUBLISH, turn.round)
             return self.has_news(sender) or (not goes_on and box.has(published))
 
         what = "more rounds" if goes_on else "the published model"

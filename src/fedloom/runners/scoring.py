@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from fedloom import threads
+from fedloom import protocol, threads
 from fedloom.config.federation import Federation
 from fedloom.errors import InputError
-from fedloom.names import COORDINATOR, segment
+from fedloom.modes.vertical.batches import Batch
+from fedloom.names import segment
 from fedloom.parties.party import join
 from fedloom.runners.progress import Progress
 from fedloom.runners.waiting import Waiter, leave_notice
-from fedloom.steps import score
+from fedloom.steps.perform import module_of
 
 
 def take_part(
@@ -23,24 +24,25 @@ def take_part(
     quiet: bool = False,
 ) -> Path | None:
     """Returns the file of scores, at a site that is to receive them."""
-    if federation.mode != "vertical":
+    steps = protocol.plan(federation).scoring
+    if not steps:
         raise InputError("Joint scoring is for mode: vertical. Use `fedloom predict`.")
+    if not batch.strip():
+        raise InputError("A joint scoring needs a name for its batch.")
     threads.use(federation.threads)
     party = join(federation.for_runner(resident=True), name, training_id)
     party.check_job()
-    job = score.Batch.of(party, batch)
+    job = Batch(party, batch, data, out / f"scores-{segment(batch)}.csv")
+    job.publication  # noqa: B018  the training must have ended
     try:
         with Progress(1, quiet=quiet) as progress:
             waiter = Waiter(party, progress)
-            if name == COORDINATOR:
-                waiter.for_commits("offer", job.round, party.sites, batch)
-                score.route(party, job)
-                return None
-            from fedloom.steps import offer  # needs torch and pandas
-
-            offered = offer.offer(party, job, data)
-            waiter.for_commits("score", job.round, [COORDINATOR], batch)
-            return offer.collect(party, job, offered, out / f"scores-{segment(batch)}.csv")
+            for before, step in zip([None, *steps], steps, strict=False):
+                if name in step.parties(federation):
+                    if before:
+                        waiter.for_commits(before, job.round, before.parties(federation), batch)
+                    module_of(step).run(party, job)
     except Exception as error:
         leave_notice(party, error)
         raise
+    return job.file if name in job.receivers else None

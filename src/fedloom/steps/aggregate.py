@@ -13,19 +13,20 @@ from fedloom.exchange.letter import SLICE
 from fedloom.exchange.messages import Global
 from fedloom.methods import drift
 from fedloom.methods.metrics import Metrics
-from fedloom.modes.aggregating import RULES, Updates
+from fedloom.modes.global_model.aggregating import RULES, Updates
 from fedloom.names import COORDINATOR, payload_for
 from fedloom.parties import rounds
 from fedloom.parties.party import Party
+from fedloom.protocol import Step
 
 
 def run(party: Party, round: int) -> None:
-    if party.has_done("aggregate", round):
+    if party.has_done(Step.AGGREGATE, round):
         return
-    draft = party.box.draft("aggregate", round)
+    draft = party.box.draft(Step.AGGREGATE, round)
     layout, previous = party.layout, model_letter(party.box, round - 1)
-    shares = {s: share for s, share in rounds.roster(party, round).shares.items() if share.weight}
-    letters = [rounds.counted_upload(party, site, round) for site in shares]
+    shares = {s: share for s, share in rounds.weights(party, round).shares.items() if share.weight}
+    letters = list(rounds.counted_uploads(party, round, shares).values())
     updates = Updates(party, round, draft, letters, list(shares.values()))
     digest = hashlib.sha256()
     whole = None if party.federation.test is None else np.empty(layout.length, layout.dtype)
@@ -51,7 +52,7 @@ def run(party: Party, round: int) -> None:
 def _attach_drifts(updates: Updates) -> None:
     party, round = updates.party, updates.round
     layout, recipe = party.layout, party.federation.recipe
-    last = party.from_coordinator("aggregate", round - 1, Global) if round > 1 else None
+    last = party.from_coordinator(Step.AGGREGATE, round - 1, Global) if round > 1 else None
     drifts = {
         site: last.vector(payload_for(site, "drift"), layout.dtype, layout.trained)
         if last

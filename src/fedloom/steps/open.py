@@ -6,6 +6,7 @@ from fedloom.config.job import parameters
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Opening
 from fedloom.parties.party import Party
+from fedloom.protocol import Step
 
 
 def run(party: Party, round: int) -> None:
@@ -13,12 +14,12 @@ def run(party: Party, round: int) -> None:
         raise InputError(
             "In vertical mode, start_from needs share_models: true, for a joint model."
         )
-    if not party.has_done("open"):
+    if not party.has_done(Step.OPEN):
         opening = Opening(
             job=party.job,
             parameters=parameters(party.federation, party.job),
             nonce=os.urandom(16).hex(),
             origin=dict(party.origin),
         )
-        party.box.draft("open").commit(opening, party.sites)
+        party.box.draft(Step.OPEN).commit(opening, party.sites)
     party.check_job()

@@ -2,15 +2,21 @@
 
 import importlib
 import logging
+from types import ModuleType
 
 from fedloom.errors import ExchangeError, FedloomError, InputError
 from fedloom.exchange.messages import Failure
 from fedloom.names import COORDINATOR, party_title
 from fedloom.parties import attendance
 from fedloom.parties.party import Party
-from fedloom.protocol import NEXT_ROUND, TABLE, Phase
+from fedloom.protocol import Step
 
 log = logging.getLogger("fedloom.site")
+
+
+def module_of(step: Step) -> ModuleType:
+    """Imported on use, so that a pod loads only what its own step needs."""
+    return importlib.import_module(f"fedloom.steps.{step}")
 
 
 def perform(step: str, party: Party, round: int = 0) -> int:
@@ -18,20 +24,20 @@ def perform(step: str, party: Party, round: int = 0) -> int:
 
     After set-up, a site that fails is absent: it says so, and the others go on without it.
     """
-    rows = [row for row in (*TABLE, NEXT_ROUND) if row.name == step]
-    if not any(party.federation.mode in row.modes for row in rows):
+    if step not in party.plan.training:
         raise InputError(f"mode: {party.federation.mode} has no step {step}.")
-    if party.name not in rows[0].parties(party.federation):
+    step = Step(step)
+    if party.name not in step.parties(party.federation):
         raise InputError(f"{party_title(party.name)} has no part in step {step}.")
-    if step != "open":
+    if step is not Step.OPEN:
         party.check_job()
-    module = importlib.import_module(f"fedloom.steps.{step}")
-    if step == NEXT_ROUND.name:
+    module = module_of(step)
+    if step is Step.NEXT_ROUND:
         return int(module.run(party))
-    if rows[0].phase is Phase.CLOSING:
+    if closing := step in party.plan.closing:
         round = _stop_round(party)
     turn = party.turn()
-    if round and (round != turn.round or turn.stop != (rows[0].phase is Phase.CLOSING)):
+    if round and (round != turn.round or turn.stop != closing):
         if round > turn.round:
             raise FedloomError(f"Step {step} was given round {round}, which has not begun.")
         return round  # that round is over

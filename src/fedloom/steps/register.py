@@ -1,34 +1,31 @@
 """ID registration: a site sends pseudonyms of its IDs, and statistics of its columns."""
 
+from fedloom import modes
 from fedloom.exchange.messages import Receipt
 from fedloom.names import COORDINATOR
-from fedloom.parties import blind, reading
+from fedloom.parties import registration
 from fedloom.parties.party import Party
-from fedloom.parties.registration import check_own_code, describe, model_identity, registered_rows
+from fedloom.protocol import Step
 
 
 def run(party: Party, round: int) -> None:
-    if party.has_done("register"):
-        if "local" not in party.cache:
-            party.cache["rows"] = registered_rows(party)
+    federation = party.federation
+    if party.has_done(Step.REGISTER):
+        registration.registered_rows(party)  # changed data stops a resume here, before any round
         return
-    draft = party.box.draft("register")
-    site = reading.site_rows(party.federation, party.name)
-    registration, features = describe(party.federation, party.name, site)
-    check_own_code(party.federation, party.name)
-    if party.federation.uses_ids:
-        channel = party.cache["channel"] = blind.Channel.of(party, site.rows)
-        draft.attach_vector("ids", [COORDINATOR], channel.names)
-    parts = site.rows.parts or None
+    draft = party.box.draft(Step.REGISTER)
+    site = registration.own_rows(party)
+    message, features = modes.assembly(federation).describe(federation, party.name, site)
+    registration.check_own_code(federation, party.name)
+    if federation.uses_ids:
+        draft.attach_vector("ids", [COORDINATOR], registration.channel(party).names)
     receipt = Receipt(
         digest=site.digest,
         rows=len(site.rows),
-        parts=parts,
-        model=model_identity(party),
+        parts=site.rows.parts or None,
+        model=registration.model_identity(party),
         features=features,
     )
-    draft.enclose("receipt", [party.name], receipt)
-    if draft.commit(registration, [COORDINATOR]):
-        party.cache["rows"] = site
-    else:
-        party.cache.pop("channel", None)
+    draft.attach_message("receipt", [party.name], receipt)
+    if not draft.commit(message, [COORDINATOR]):  # the other copy may have read other parts
+        party.forget(registration.own_rows, registration.channel)

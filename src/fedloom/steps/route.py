@@ -1,53 +1,18 @@
 """Gradient aggregation and routing: each sample's masked sum goes to its holders, and only them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
-from fedloom.exchange.draft import Draft
-from fedloom.exchange.letter import Letter
-from fedloom.exchange.messages import Contributor, Routing
-from fedloom.methods import blinding, routing
-from fedloom.names import payload_for
-from fedloom.parties import blind, rounds
+from fedloom.parties import rounds
+from fedloom.parties.delivering import deliver
 from fedloom.parties.party import Party
 from fedloom.parties.samples import read_map
+from fedloom.protocol import Step
 
 
 def run(party: Party, round: int) -> None:
-    if party.has_done("route", round):
+    if party.has_done(Step.ROUTE, round):
         return
-    draft = party.box.draft("route", round)
-    roster = rounds.roster(party, round)
+    draft = party.box.draft(Step.ROUTE, round)
+    roster = rounds.weights(party, round)
     uploads = {
         site: rounds.counted_upload(party, site, sent) for site, sent in roster.senders.items()
     }
-    sample_map = party.cached("map", lambda: read_map(party))
-    deliver(party, draft, sample_map, uploads, roster.routing, party.sites)
-
-
-def deliver(
-    party: Party,
-    draft: Draft,
-    sample_map: routing.SampleMap,
-    uploads: Mapping[str, Letter[Any]],
-    weights: Mapping[str, float],
-    to: Sequence[str],
-) -> None:
-    outputs, number = party.index.target.outputs, {site: n for n, site in enumerate(party.sites)}
-    contributors = {
-        site: Contributor(weight=blinding.integer_weight(weights[site]), nonce=letter.message.nonce)
-        for site, letter in uploads.items()
-    }
-
-    def contributions() -> Iterator[routing.Contribution]:
-        for site, letter in uploads.items():
-            rows = len(sample_map.positions[number[site]])
-            words, sent = blind.sent_gradients(letter, rows, outputs)
-            yield routing.Contribution(number[site], contributors[site].weight, words, sent)
-
-    sums, senders = routing.blind_sums(sample_map, contributions(), outputs)
-    for site in to:
-        held = sample_map.positions[number[site]]
-        draft.attach_vector(payload_for(site, "sums"), [site], sums.take(held, axis=0))
-        draft.attach_vector(payload_for(site, "senders"), [site], senders.take(held, axis=0))
-    draft.commit(Routing(contributors=contributors, weights=dict(weights)), party.sites)
+    deliver(party, draft, read_map(party), uploads, roster.routing, party.sites)

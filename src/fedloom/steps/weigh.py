@@ -1,17 +1,15 @@
 """Contribution weighting: the coordinator checks and rates the uploads, and closes the round."""
 
-from fedloom.modes import weighing as global_model
-from fedloom.modes.vertical import weighing as vertical
+from fedloom import modes
 from fedloom.parties.party import SETUP, Party
-
-_MODES = {"horizontal": global_model, "hybrid": global_model, "vertical": vertical}
+from fedloom.protocol import Step
 
 
 def run(party: Party, round: int) -> None:
-    if party.has_done("weigh", round):
+    if party.has_done(Step.WEIGH, round):
         return
-    draft = party.box.draft("weigh", round)
+    draft = party.box.draft(Step.WEIGH, round)
     turn = party.turn() if round else SETUP
     if turn.round == round:
         # Sites may see that it exists, but not read it.
-        draft.commit(_MODES[party.federation.mode].weigh(party, turn, draft), [])
+        draft.commit(modes.assembly(party.federation).weigh(party, turn, draft), [])

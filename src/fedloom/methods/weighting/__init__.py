@@ -10,11 +10,11 @@ from fedloom.methods.weighting.evidence import Arrays
 from fedloom.methods.weighting.influence import ablation_influence, mean_on_others
 from fedloom.methods.weighting.rating import Rating, Round
 
-__all__ = ["RULES", "Rating", "Round", "Upload", "Weighing", "weigh"]
+__all__ = ["RULES", "Rating", "Round", "SiteRound", "Weighing", "weigh"]
 
 
 @dataclass(frozen=True)
-class Upload:
+class SiteRound:
     """What the coordinator reads of one site's round."""
 
     size: float
@@ -62,7 +62,12 @@ RULES: dict[str, Callable[[Round], Rating]] = {
 
 
 def weigh(
-    rule: str, uploads: Mapping[str, Upload], memory: Arrays, *, sites: Sequence[str], outputs: int
+    rule: str,
+    uploads: Mapping[str, SiteRound],
+    memory: Arrays,
+    *,
+    sites: Sequence[str],
+    outputs: int,
 ) -> Weighing:
     """Weigh the sites present. `memory` is what last round's call returned."""
     names = [site for site in sites if site in uploads]

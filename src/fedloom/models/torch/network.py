@@ -49,8 +49,10 @@ class Network:
 
     @cached_property
     def layout(self) -> messages.Layout:
-        def described(tensors: Mapping[str, Tensor]) -> tuple[messages.Tensor, ...]:
-            return tuple(messages.Tensor(name=n, shape=tuple(t.shape)) for n, t in tensors.items())
+        def described(tensors: Mapping[str, Tensor]) -> tuple[messages.TensorShape, ...]:
+            return tuple(
+                messages.TensorShape(name=n, shape=tuple(t.shape)) for n, t in tensors.items()
+            )
 
         parameters, buffers, frozen = self.tensors()
         return messages.Layout(

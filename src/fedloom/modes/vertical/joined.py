@@ -10,15 +10,17 @@ from fedloom.exchange.messages import Routing, Scored
 from fedloom.methods import metrics, routing, targets
 from fedloom.models.torch import scoring
 from fedloom.models.torch.network import Network
-from fedloom.parties.local import channel, holders, local, occurrences
-from fedloom.parties.party import Party
+from fedloom.parties.local import holders, local, occurrences
+from fedloom.parties.party import Party, remembered
+from fedloom.parties.registration import channel
+from fedloom.protocol import Step
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
+class ConsensusLabels:
     """The holders' consensus, which round 0 routed."""
 
     targets: Array
@@ -38,18 +40,16 @@ class Joint:
     weights: dict[str, float]
 
 
-def consensus(party: Party) -> Labels:
-    def receive() -> Labels:
-        letter = party.from_coordinator("route", 0, Routing)
-        routed = channel(party).receive(letter, party.index.target.outputs)
-        known, held = routed.weight > 0, local(party).held
-        return Labels(-routed.mean, known, known & ~held, known & held)
-
-    return party.cached("labels", receive)
+@remembered
+def consensus(party: Party) -> ConsensusLabels:
+    letter = party.from_coordinator(Step.ROUTE, 0, Routing)
+    routed = channel(party).receive(letter, party.index.target.outputs)
+    known, held = routed.weight > 0, local(party).held
+    return ConsensusLabels(-routed.mean, known, known & ~held, known & held)
 
 
 def after(party: Party, round: int, network: Network | None) -> Joint:
-    labels, letter = consensus(party), party.from_coordinator("route", round, Routing)
+    labels, letter = consensus(party), party.from_coordinator(Step.ROUTE, round, Routing)
     weights, nothing = letter.message.weights, np.zeros_like(labels.targets)
     if round == 0:
         return Joint(nothing, _feature_weight(party, weights) > 0, nothing, nothing[:, 0], weights)

@@ -12,12 +12,13 @@ from fedloom.exchange.messages import Scored, Turn, Upload
 from fedloom.methods import metrics, targets
 from fedloom.models.torch import offsets, scoring
 from fedloom.models.torch.network import Network
-from fedloom.modes.vertical import joined
+from fedloom.modes.vertical import assembly, joined
 from fedloom.names import COORDINATOR, payload_for
 from fedloom.parties import networks
-from fedloom.parties.local import channel, local
+from fedloom.parties.local import local
 from fedloom.parties.party import Party
-from fedloom.parties.registration import registered_features
+from fedloom.parties.registration import channel, registered_features
+from fedloom.protocol import Step
 from fedloom.seeds import derive
 
 Array = NDArray[np.float64]
@@ -39,7 +40,7 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
     if last == turn.round - 1 >= 2:
         previous = _own_upload(party, last).vector("state", np.float64, others.size)
         others = targets.with_momentum(others, previous.reshape(others.shape))
-    if turn.round > party.start_round:
+    if turn.round > assembly.start_round(party):
         _fit(party, network, others, joined.shares(party, joint.weights), turn.round)
 
     scores = scoring.scores(network, local(party).examples)
@@ -129,4 +130,4 @@ def _fit(party: Party, network: Network, others: Array, shares: Array, round: in
 
 
 def _own_upload(party: Party, round: int) -> Letter[Upload]:
-    return party.box.read(Address(party.name, "train", round), Upload)
+    return party.box.read(Address(party.name, Step.TRAIN, round), Upload)

@@ -2,14 +2,17 @@
 
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Letter
-from fedloom.exchange.messages import Roster, Share, Turn, Upload
+from fedloom.exchange.messages import RoundWeights, Share, Turn, Upload
 from fedloom.methods import blinding, targets
 from fedloom.parties import attendance, blind
 from fedloom.parties.party import Party
+from fedloom.protocol import Step
 
 
-def weigh(party: Party, turn: Turn, draft: Draft) -> Roster:
-    present = attendance.take(party, "train", turn, Upload, lambda letter: _inspect(party, letter))
+def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
+    present = attendance.take(
+        party, Step.TRAIN, turn, Upload, lambda letter: _inspect(party, letter)
+    )
     uploads = {site: letter.message for site, letter in present.letters.items()}
     sending = [site for site in party.sites if _sends(party, site, turn.round)]
     if not uploads.keys() & sending:
@@ -18,7 +21,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> Roster:
         )
     gains = {site: upload.gain for site, upload in uploads.items() if upload.gain is not None}
     if turn.round:
-        gains |= party.from_coordinator("weigh", turn.round - 1, Roster).message.gains
+        gains |= party.from_coordinator(Step.WEIGH, turn.round - 1, RoundWeights).message.gains
     trust = (
         targets.weights_from_gains(gains) if party.federation.weighting == "contribution" else {}
     )
@@ -35,7 +38,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> Roster:
         )
         for site, upload in uploads.items()
     }
-    return Roster(
+    return RoundWeights(
         shares=shares,
         absent=present.absent,
         uploads={site: letter.digest for site, letter in present.letters.items()},

@@ -14,6 +14,7 @@ from fedloom.exchange.messages import Global, Share, Upload
 from fedloom.methods import aggregation
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
+from fedloom.protocol import Step
 
 Slices = Iterator[NDArray[Any]]
 
@@ -81,7 +82,7 @@ def _fedadam(updates: Updates) -> Slices:
     """Buffers take the plain mean: running statistics are no thing to optimise."""
     party, layout = updates.party, updates.party.layout
     last = (
-        party.from_coordinator("aggregate", updates.round - 1, Global)
+        party.from_coordinator(Step.AGGREGATE, updates.round - 1, Global)
         if updates.round > 1
         else None
     )

@@ -10,19 +10,22 @@ from fedloom import limits
 from fedloom.errors import VerificationError
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import SLICE, Arrays, Letter
-from fedloom.exchange.messages import Layout, Roster, Share, Turn, Upload
+from fedloom.exchange.messages import Layout, RoundWeights, Share, Turn, Upload
 from fedloom.methods import weighting
 from fedloom.methods.weighting.evidence import evidence_problem
 from fedloom.methods.weighting.sketch import Sketch
 from fedloom.names import COORDINATOR
 from fedloom.parties import attendance, blind
-from fedloom.parties.party import Party
+from fedloom.parties.party import Party, remembered
+from fedloom.protocol import Step
 
 _MAX_EVIDENCE_BYTES = 16 * 2**20
 
 
-def weigh(party: Party, turn: Turn, draft: Draft) -> Roster:
-    present = attendance.take(party, "train", turn, Upload, lambda letter: _inspect(party, letter))
+def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
+    present = attendance.take(
+        party, Step.TRAIN, turn, Upload, lambda letter: _inspect(party, letter)
+    )
     result = weighting.weigh(
         party.federation.weighting,
         present.findings,
@@ -40,7 +43,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> Roster:
         )
         for site in present.letters
     }
-    return Roster(
+    return RoundWeights(
         shares=shares,
         absent=present.absent,
         uploads={site: letter.digest for site, letter in present.letters.items()},
@@ -53,26 +56,31 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> Roster:
 
 def memory(party: Party, round: int) -> Arrays:
     """What the rule kept after `round`."""
-    return party.from_coordinator("weigh", round, Roster).arrays("memory") if round else {}
+    return party.from_coordinator(Step.WEIGH, round, RoundWeights).arrays("memory") if round else {}
 
 
-def _inspect(party: Party, letter: Letter[Upload]) -> weighting.Upload:
+@remembered
+def _sketch(party: Party) -> Sketch:
+    return Sketch(party.layout.trained, party.federation.seed)
+
+
+def _inspect(party: Party, letter: Letter[Upload]) -> weighting.SiteRound:
     layout, outputs = party.layout, party.index.target.outputs
     holding = party.index.holdings[letter.address.sender]
     if not 0 < letter.message.size <= holding.training_rows:
         raise letter.malformed(
             f"it claims other than the {holding.training_rows:,} rows registered"
         )
-    if party.federation.mode == "hybrid":
+    if party.federation.uses_ids:
         blind.check_sent(letter, holding.rows, outputs)
-    sketch = party.cached("sketch", lambda: Sketch(layout.trained, party.federation.seed))
+    sketch = _sketch(party)
     update, norm = _sketch_update(letter, layout, sketch)
     evidence = letter.arrays("evidence", _MAX_EVIDENCE_BYTES)
     for values in evidence.values():
         _require_moderate(values, limits.MAX_STATISTIC, "evidence")
     if problem := evidence_problem(evidence, sketch_size=sketch.size, outputs=outputs):
         raise letter.malformed(problem)
-    return weighting.Upload(letter.message.size, update, norm, evidence)
+    return weighting.SiteRound(letter.message.size, update, norm, evidence)
 
 
 def _sketch_update(

@@ -1,0 +1,1 @@
+"""One model that all sites improve together, in horizontal and hybrid mode."""

@@ -1,0 +1,86 @@
+"""The sites agree on one set of columns, and their updates are averaged into one model."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fedloom.config.federation import Federation
+from fedloom.data import agreement
+from fedloom.data.schema import Features, Target
+from fedloom.errors import InputError
+from fedloom.exchange.draft import Draft
+from fedloom.exchange.history import model_letter
+from fedloom.exchange.messages import (
+    Index,
+    Publication,
+    Registration,
+    Scored,
+    Share,
+)
+from fedloom.methods.weighting import verdicts
+from fedloom.modes.global_model.weighing import memory
+from fedloom.modes.global_model.weighing import weigh as weigh
+from fedloom.names import listed
+from fedloom.parties import registration
+from fedloom.parties.party import Party
+from fedloom.parties.pieces import Piece
+from fedloom.parties.reading import SiteRows
+from fedloom.parties.start import Earlier
+
+
+def describe(federation: Federation, name: str, site: SiteRows) -> tuple[Registration, None]:
+    return Registration(
+        holding=registration.counts(federation, name, site),
+        features=site.rows.feature_profile(~site.held),
+        target=site.rows.target_profile(~site.held),
+        notes=site.notes,
+    ), None
+
+
+def agree(
+    federation: Federation, registrations: Mapping[str, Registration]
+) -> tuple[Features, Target, list[str]]:
+    features, targets = registration.profiles(registrations)
+    if silent := [site for site in registrations if site not in features or site not in targets]:
+        raise InputError(f"Site {listed(silent)} registered no columns or no labels.")
+    target, notes = agreement.agree_target(targets, federation.task, federation.label)
+    agreed, more = agreement.agree_features(features)
+    return agreed, target, [*notes, *more]
+
+
+def begin(
+    party: Party, draft: Draft, index: Index, features: Features | None, earlier: Earlier | None
+) -> Index:
+    from fedloom.modes.global_model import first_model  # needs torch
+
+    return first_model.attach(party, draft, index, features or Features(), earlier)
+
+
+def start_round(party: Party) -> int:
+    return 0
+
+
+def say(share: Share) -> float:
+    return share.trust
+
+
+def part_weights(party: Party, round: int) -> dict[str, float]:
+    return {}
+
+
+def pieces(party: Party, publication: Publication) -> Iterator[Piece]:
+    letter, layout = model_letter(party.box, publication.best_round), party.layout
+    vector = letter.vector("model", layout.dtype, layout.length)
+    yield Piece(None, party.federation.model, party.features, vector)
+
+
+def model_hash(party: Party, publication: Publication) -> str | None:
+    message = model_letter(party.box, publication.best_round).message
+    model = message.model if isinstance(message, Index) else message
+    return model.hash if model else None
+
+
+def ratings(party: Party, round: int, scores: Mapping[str, Scored]) -> dict[str, dict[str, Any]]:
+    assessed = verdicts.assess(
+        memory(party, round), sites=party.sites, classes=party.index.target.classes
+    )
+    return {site: vars(found) for site, found in assessed.items()}
