@@ -10,6 +10,9 @@ pytest_plugins = [
     f"tests.support.{name}" for name in ("services", "buckets", "containers", "web", "kfp_api")
 ]
 
+# The benchmarks' tables are no part of the repository. steps/test_real_data.py needs none.
+collect_ignore = [] if "FEDLOOM_DATA" in os.environ else ["public"]
+
 threads.use(1)  # as every runner does; results and test times both depend on it
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # KFP calls inspect.stack() for each setting of each task. For a frame with no file, such as an

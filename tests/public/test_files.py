@@ -5,11 +5,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold, cross_val_score
 
 from benchmarks import datasets
-from tests.support.public import needs_tables
 from tests.support.tables import agree, read
 
 PUBLIC = datasets.TABLES
-pytestmark = needs_tables
 
 
 def pooled(sites, features, target):
