@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedloom.config.files import FileFormat
 from fedloom.errors import InputError
 from tests.support.tables import agree, everything, patients, read
 
@@ -107,6 +108,42 @@ def test_a_number_that_means_missing_still_does_when_predicting(saved):
     again = read(table, None, label_required=False, expected=features)
     assert features.columns[0].mean == pytest.approx(table.age[table.age > 0].mean())
     np.testing.assert_array_equal(again.inputs(features, float), rows.inputs(features, float))
+
+
+def test_a_missing_value_of_one_column_spares_the_others_and_travels_with_the_model():
+    table = pd.DataFrame({"Chol": [0, 200, 240] * 20, "stents": [0, 1] * 30, "sick": [0, 1] * 30})
+    rows = read(table, format={"missing": {"chol": [0], "*": [240]}})
+    assert (rows.columns["Chol"].missing, rows.missing_cells, rows.labelled.sum()) == (40, 40, 60)
+    again = read(table, None, label_required=False, expected=agree(a=rows)[0])
+    assert (again.columns["Chol"].missing, again.missing_cells) == (40, 40)
+
+
+def test_a_missing_value_that_takes_labels_away_is_noted():
+    rows = read(pd.DataFrame({"chol": [0, 200] * 9, "sick": [0, 1, 2] * 6}), format={"missing": 0})
+    assert "takes the label from 6 rows. To apply it to one column" in rows.notes[0]
+
+
+def test_a_sites_missing_values_add_to_those_of_other_columns():
+    own = FileFormat(missing={"chol": 0}).over(FileFormat(missing=[-9]))
+    assert own.missing == {"*": ("-9",), "chol": ("0",)}
+
+
+def test_lists_on_the_command_line_are_lists():
+    settings = ["categories=[ward, age]", "categories=a,b", "missing=[-9, x]", "missing={chol: 0}"]
+    parsed = FileFormat.parse([*settings, "missing=-1"])
+    assert parsed.categories == ("ward", "age", "a,b")
+    assert parsed.missing == {"*": ("-9", "x", "-1"), "chol": ("0",)}
+
+
+def test_all_doubtful_columns_come_in_one_message(saved):
+    lines = "250,1,01/02/2020,5\n" * 20 + "V57,1,01/02/2020,5\n401,3+,01/02/2020,tall\n"
+    with pytest.raises(InputError) as caught:
+        read(saved("diagnosis,children,visit,height\n" + lines), "height", task="regression")
+    public = caught.value.public
+    assert "line 22, column 'diagnosis'; line 23, column 'children': this is not a number" in public
+    assert "column 'visit': day and month" in public
+    assert "column 'height': this is not a number" in public
+    assert "V57" not in public
 
 
 def test_a_frame_keeps_its_types_and_all_its_rows():

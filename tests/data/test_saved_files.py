@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fedloom.data.read import regular
+from fedloom.data.read import blocks
 from fedloom.errors import InputError
 from tests.support.tables import agree, patients, read
 
@@ -60,6 +60,9 @@ FORMS = {
     "rule under the header": lambda: f"{HEADER}\n-,-,-,,,,,\n{BODY}",
     "empty rows": lambda: PLAIN.replace("\n00007", "\n,,,,,,,\n\n  \n00007") + ",,,,,,,\n",
     "trailing delimiter": lambda: HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "trailing delimiter in the header": lambda: f"{HEADER},\n{BODY}",
+    "trailing delimiters here and there": lambda: f"{HEADER},, \n" + BODY.replace("s\n", "s,,,\n"),
+    "trailing delimiters but in one row": lambda: PLAIN.replace("\n", ",\n", 119),
     "pandas index": lambda: TABLE.to_csv(),
     "upper case": lambda: PLAIN.upper(),
     "question marks": lambda: TABLE.to_csv(index=False, na_rep="?"),
@@ -69,6 +72,8 @@ FORMS = {
     "day first": lambda: TABLE.to_csv(index=False, date_format="%d/%m/%Y"),
     "month first": lambda: TABLE.to_csv(index=False, date_format="%m/%d/%y 12:00 AM"),
     "month names": lambda: TABLE.to_csv(index=False, date_format="%d %b %Y"),
+    "long month names": lambda: TABLE.to_csv(index=False, date_format="%B %d, %Y 0:00:00.0 UTC"),
+    "dotted dates": lambda: TABLE.to_csv(index=False, date_format="%d.%m.%y 01:00 +01"),
     "time zone": lambda: TABLE.to_csv(index=False, date_format="%Y-%m-%dT02:30:00+02:30"),
     "reversed columns": lambda: TABLE.iloc[:, ::-1].to_csv(index=False),
     "gzip": lambda: gzip.compress(PLAIN.encode()),
@@ -95,10 +100,12 @@ def test_a_saved_form_reads_as_the_table_does(form, saved):
     assert_reads_as_the_table(read(saved(FORMS[form](), "no-extension"), id="patient"))
 
 
-@pytest.mark.parametrize("form", ["plain", "crlf", "decimal commas", "line break in a cell"])
+@pytest.mark.parametrize(
+    "form", ["plain", "crlf", "empty rows", "decimal commas", "line break in a cell"]
+)
 def test_the_size_of_the_blocks_changes_nothing(form, saved, monkeypatch):
-    blocks = regular._blocks
-    monkeypatch.setattr(regular, "_blocks", lambda *given: blocks(*given[:3], 100))
+    monkeypatch.setattr(blocks, "BLOCK", 100)
+    monkeypatch.setattr(blocks, "BLOCK_PER_COLUMN", 1)
     assert_reads_as_the_table(read(saved(FORMS[form]()), id="patient"))
 
 
@@ -157,6 +164,13 @@ REFUSALS = {
     "short line": (PLAIN + "1,2\n", "line 122: the table has 8 columns, but this line has 2"),
     "long line": (PLAIN.replace("\n00002,", "\n00002,1,"), "line 3: .* has 9"),
     "open quote": (PLAIN.replace(",no\n", ',"no\n', 1), r"line \d+: a quote is not closed"),
+    "open quote at the end": (PLAIN + '1,2,3,4,5,6,7,"no\n', "line 122: a quote is not closed"),
+    "quote closed by the next": ('a,sick\n1,"no\n2,yes\n3,"no"\n', "line 2: a quote is not closed"),
+    "long line under a trailing delimiter": (
+        f"{HEADER},\n" + BODY.replace("\n00002,", "\n00002,1,"),
+        "line 3: the table has 8 columns, but this line has 9",
+    ),
+    "index:value": ("+1 1:0.5 7:2 # first\n-1 qid:3 2:1e-3\n0\n", "`label index:value` format"),
     "totals": (PLAIN + "Total,,,,,,,\n", "line 122, column 'patient': .* totals"),
     "sums": (PLAIN + f",{TABLE.age.sum()},{TABLE.income.sum()},,,,,\n", "line 122, .* sums"),
     "joined files": ("ward,sick\nnorth,yes\nsouth,no\n" * 2, "line 4, .* repeats the header"),
@@ -190,21 +204,37 @@ def test_a_missing_file_and_a_misspelt_label_are_named(saved, tmp_path):
         read(saved(PLAIN), "sik")
 
 
-def test_ignoring_a_column_that_is_not_there_is_noted(saved):
-    rows = read(saved(PLAIN), ignore=("Age", "incme"))
-    assert "age" not in rows.columns
-    assert [note for note in rows.notes if "no column 'incme' to ignore" in note]
+@pytest.mark.parametrize(
+    ("keys", "purpose"),
+    [
+        ({"ignore": ("Age", "incme")}, "to ignore"),
+        ({"format": {"categories": ["Age", "incme"]}}, "for format.categories"),
+        ({"format": {"missing": {"Age": 0, "incme": 0}}}, "for format.missing"),
+    ],
+)
+def test_a_misspelt_column_in_an_option_is_named(saved, keys, purpose):
+    (note,) = read(saved(PLAIN), **keys).notes
+    assert note.endswith(f"there is no column 'incme' {purpose}. Did you mean 'income'?")
+
+
+def test_a_vertical_site_is_not_told_of_other_sites_columns():
+    assert not read(TABLE, label_required=False, format={"categories": ["postcode"]}).notes
+
+
+def test_columns_lined_up_with_spaces_need_only_the_delimiter(saved):
+    rows = read(saved("   x  sick\n 1.5     0\n12.5     1 \n"), format={"delimiter": " "})
+    assert rows.columns["x"].at().tolist() == [1.5, 12.5]
 
 
 @pytest.mark.parametrize(
     ("town", "encoding"),
     [("Köln", "cp1252"), ("Århus", "cp1252"), ("Bogotá", "cp1252"), ("Казань", "cp1251")],
 )
-def test_one_word_among_many_numbers_is_enough_to_tell_the_code_page(saved, town, encoding):
-    numbers = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 20)).round(3))
-    table = numbers.add_prefix("x").assign(town=[town, "Bern"] * 30, sick=1)
+def test_one_word_is_enough_to_tell_the_code_page(saved, town, encoding):
+    table = TABLE.assign(city=[town, "Bern"] * 60)
     rows = read(saved(table.to_csv(index=False).encode(encoding)))
-    assert rows.columns["town"].keys.to_pylist() == [town.lower(), "bern"]
+    assert rows.columns["city"].keys.to_pylist() == [town.lower(), "bern"]
+    assert [note for note in rows.notes if "If that is wrong, set format.encoding" in note]
 
 
 @pytest.mark.parametrize("town", ["Bern", "Łódź", "👨‍🔬 ✅", "東京 €"])

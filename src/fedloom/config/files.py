@@ -6,9 +6,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator
 
+from fedloom.config import document
 from fedloom.config.values import Text, Texts
 from fedloom.errors import InputError
 from fedloom.frozen import Frozen
+
+EVERY_COLUMN = "*"
 
 
 class FileFormat(Frozen):
@@ -18,7 +21,21 @@ class FileFormat(Frozen):
     encoding: Text | None = None
     sheet: Text | None = None
     categories: Texts = ()  # columns read as categories, whatever their cells look like
-    missing: Texts = Field((), max_length=100)  # further spellings of a missing value, such as -999
+    missing: dict[Text, Texts] = Field(default_factory=dict)  # by column: what means no value
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _by_column(cls, missing: Any) -> Any:
+        if isinstance(missing, dict):
+            return missing
+        return {} if missing in (None, [], ()) else {EVERY_COLUMN: missing}
+
+    @field_validator("missing")
+    @classmethod
+    def _few_enough(cls, missing: dict[str, Any]) -> dict[str, Any]:
+        if sum(map(len, missing.values())) > 100:
+            raise ValueError("expected at most 100 values in all")
+        return missing
 
     @field_validator("encoding")
     @classmethod
@@ -31,13 +48,21 @@ class FileFormat(Frozen):
 
     @classmethod
     def parse(cls, settings: Iterable[str]) -> Self:
-        """From `KEY=VALUE` on a command line. A key that takes a list may be repeated."""
-        options: dict[str, Any] = {}
+        """From `KEY=VALUE` on a command line. A list is written as in YAML, or key by key."""
+        options: dict[str, Any] = {"categories": [], "missing": {}}
         for name, _, value in (setting.partition("=") for setting in settings):
             if name not in cls.model_fields:
                 raise InputError(f"No format option '{name}'; try {', '.join(cls.model_fields)}.")
-            is_list = cls.model_fields[name].default == ()
-            options[name] = (*options.get(name, ()), value) if is_list else value
+            if name not in ("categories", "missing"):
+                options[name] = value
+                continue
+            given = document.parse(value, f"format.{name}") if value[:1] in "[{" else value
+            if name == "categories":
+                options[name] += given if isinstance(given, list) else [given]
+                continue
+            for column, values in cls._by_column(given).items():
+                more = values if isinstance(values, list) else [values]
+                options[name][column] = options[name].get(column, []) + more
         try:
             return cls(**options)
         except ValidationError as error:
@@ -46,4 +71,5 @@ class FileFormat(Frozen):
 
     def over(self, base: "FileFormat") -> "FileFormat":
         """These options, with those of `base` where none is given here."""
-        return base.model_copy(update=self.model_dump(exclude_defaults=True))
+        given = self.model_dump(exclude_defaults=True)
+        return base.model_copy(update=given | {"missing": base.missing | self.missing})

@@ -38,7 +38,7 @@ class Labels:
         cls, request: Request, spellings: Sequence[str], codes: Indices, *, textual: bool = False
     ) -> Self:
         """Row i is spelt `spellings[codes[i]]`. A class takes its most frequent spelling."""
-        missing = {*spelling.MISSING, *map(spelling.value_key, request.missing)}
+        missing = {*spelling.MISSING, *map(spelling.value_key, request.missing_in(request.label))}
         counts = np.bincount(codes, minlength=len(spellings))
         keys = [spelling.value_key(text) for text in spellings]
         names: dict[str, str] = {}

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fedloom.config.files import FileFormat
+from fedloom.config.files import EVERY_COLUMN, FileFormat
 from fedloom.config.learning import Task
-from fedloom.data.schema import FeatureProfile, Features, Target, TargetProfile
+from fedloom.data.schema import MAX_TEXT, FeatureProfile, Features, Target, TargetProfile
 from fedloom.data.schema.compact import CompactInputs
+from fedloom.data.spelling import key
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.integer[Any]]
@@ -31,13 +33,24 @@ class Request:
     label_required: bool = True
     unique_ids: bool = False
     parts: tuple[str, ...] | None = None  # of a folder; None reads all that are there
+    partition: tuple[str, ...] = ()  # the columns that a part has in its folder's name
     expected: Features | None = None  # a trained model's columns, which fix the kinds
     env_prefix: str = "DATA_"
 
-    @property
-    def missing(self) -> tuple[str, ...]:
+    @cached_property
+    def own_missing(self) -> tuple[str, ...]:
+        """`format.missing` as it travels: a value, with its column and a tab before it if any."""
+        return tuple(
+            (key(value) if column == EVERY_COLUMN else f"{key(column)}\t{key(value)}")[:MAX_TEXT]
+            for column, values in self.format.missing.items()
+            for value in values
+        )
+
+    def missing_in(self, column: str | None) -> list[str]:
         """The spellings of a missing value beyond the usual ones."""
-        return self.format.missing + (self.expected.missing if self.expected else ())
+        known = self.own_missing + (self.expected.missing if self.expected else ())
+        entries = (entry.rpartition("\t") for entry in known)
+        return [value for name, _, value in entries if name in ("", key(column or ""))]
 
     @property
     def id_required(self) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from dataclasses import replace
 from typing import Any
 
 from fedloom import limits
@@ -36,16 +37,16 @@ def fingerprint(source: Any, request: Request) -> str:
 def _read(source: Any, request: Request) -> Rows:
     if callable(source):
         return loaders.loader_rows(source, request)
-    if not isinstance(source, str | os.PathLike):
-        from fedloom.data import tables
-
-        return tables.of_frame(source, request)
-    found = locations.files(os.fspath(source), request)
-    # In a list that the reader empties, so that the bytes are freed as soon as they are parsed.
-    first = [found[0].read()]
-    if not found[0].part and arrays.is_npz(first[0]):
+    is_address = isinstance(source, str | os.PathLike)
+    found = locations.files(os.fspath(source), request) if is_address else []
+    first = [file.read() for file in found[:1]]
+    if found and not found[0].part and arrays.is_npz(first[0]):
         loaded = arrays.load_npz(first.pop(), found[0].where)
         return arrays.array_rows(loaded, request, found[0].where)
     from fedloom.data import tables
+    from fedloom.data.read import formats
 
-    return tables.of_files(found, first, request)
+    if not found:
+        return tables.of_grids([formats.of_frame(source, request)], request)
+    rows = tables.of_grids(formats.of_files(found, first, request), request)
+    return replace(rows, parts=tuple(file.part for file in found)) if found[0].part else rows

@@ -1,10 +1,10 @@
 """Rows from a table: one or more grids, interpreted and joined."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +12,16 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
 from fedloom import limits
+from fedloom.config.files import EVERY_COLUMN
 from fedloom.data import columns, ids, spelling
 from fedloom.data.columns import Cells, Numbers
 from fedloom.data.labels import Labelled, Labels
-from fedloom.data.read import formats, strays, text
-from fedloom.data.read.cells import Interpreter
-from fedloom.data.read.grid import Grid, kinds, markers
-from fedloom.data.read.locations import File
+from fedloom.data.read import strays, text
+from fedloom.data.read.cells import interpreted
+from fedloom.data.read.grid import Grid, kinds
 from fedloom.data.rows import Indices, Inputs, Mask, Request
-from fedloom.data.schema import MAX_TEXT, ColumnProfile, FeatureProfile, Features, Kind
-from fedloom.data.spelling import key
+from fedloom.data.schema import ColumnProfile, FeatureProfile, Features, Kind
+from fedloom.data.spelling import key, value_key
 from fedloom.errors import InputError
 
 
@@ -77,8 +77,7 @@ class TableRows(Labelled):
             else self.columns[name].profile(name, training)
             for name in sorted(self.columns, key=key)
         )
-        missing = tuple(key(spelt)[:MAX_TEXT] for spelt in self.request.format.missing)
-        return FeatureProfile(columns=profiles, missing=missing)
+        return FeatureProfile(columns=profiles, missing=self.request.own_missing)
 
     def inputs(self, features: Features, dtype: DTypeLike) -> Inputs:
         if features.layout != "table":
@@ -93,56 +92,16 @@ class TableRows(Labelled):
         return columns.encode(pairs, self.count, dtype)
 
 
-def of_frame(frame: Any, request: Request) -> TableRows:
-    return of_grids([formats.of_frame(frame, request)], request)
-
-
-def of_files(files: Sequence[File], first: list[bytes], request: Request) -> TableRows:
-    """`first` holds the first file's bytes, and is emptied."""
-    rows = of_grids(grids(files, first, request), request)
-    pa.default_memory_pool().release_unused()
-    parts = tuple(file.part for file in files if file.part)
-    return replace(rows, parts=parts) if parts else rows
-
-
-def grids(files: Sequence[File], first: list[bytes], request: Request) -> Iterator[Grid]:
-    for file in files:
-        moved = {key(name): name for name in file.partition}
-        inner = _without(request, set(moved)) if moved else request
-        grid = formats.of_bytes(first.pop() if first else file.read(), inner, file.where)
-        unwanted = {*map(key, grid.columns), *map(key, request.ignore)}
-        for name, value in file.partition.items():
-            if key(name) not in unwanted and (
-                key(name) in markers(request) or not request.expected
-            ):
-                codes = np.zeros(len(grid.lines), np.int8)
-                grid.columns[name] = pa.DictionaryArray.from_arrays(codes, [value])
-        yield grid
-
-
-def _without(request: Request, keys: set[str]) -> Request:
-    """For a part that lacks these columns, because its folder's name holds them."""
-    expected = request.expected
-    if expected:
-        kept = tuple(column for column in expected.columns if key(column.name) not in keys)
-        expected = expected.model_copy(update={"columns": kept})
-    return replace(
-        request,
-        expected=expected,
-        ignore=tuple(name for name in request.ignore if key(name) not in keys),
-        label_required=request.label_required and key(request.label or "") not in keys,
-    )
-
-
 def of_grids(found: Iterable[Grid], request: Request) -> TableRows:
     parts, where = {}, request.owner
     for grid in found:
         where = grid.where
         if len(grid.lines):
-            parts[where] = interpreted(grid, request)
+            parts[where] = _interpreted(grid, request)
     if not parts:
         raise InputError(f"{where}: it has no rows of data.")
     rows = next(iter(parts.values())) if len(parts) == 1 else _joined(parts, request)
+    pa.default_memory_pool().release_unused()
     if request.unique_ids and rows.ids is not None:
         ordered = rows.ids.take(rows.id_order())  # training needs that order anyway
         if repeats := ordered[1:].filter(pc.equal(ordered[1:], ordered[:-1])):
@@ -150,43 +109,50 @@ def of_grids(found: Iterable[Grid], request: Request) -> TableRows:
     return rows
 
 
-def interpreted(grid: Grid, request: Request) -> TableRows:
-    if not grid.typed:
-        strays.refuse_totals_by_name(grid)
+def _interpreted(grid: Grid, request: Request) -> TableRows:
+    strays.refuse_totals_by_name(grid)
     names = {key(name): name for name in grid.columns}
-    id_name = names.pop(key(request.id or ""), None)
+    id_name = grid.id = names.pop(key(request.id or ""), None)
     label_name = names.pop(key(request.label or ""), None)
     fixed: dict[str, Kind] = dict.fromkeys(grid.categorical, "category")
     fixed |= kinds(request)
-    reader = Interpreter(grid, request)
-    features = {name: reader.cells(name, fixed.get(folded)) for folded, name in names.items()}
-    if not grid.typed:
-        strays.refuse_totals_by_sum(grid, features)
-    written = _written_ids(grid, id_name) if id_name else None
+    wanted = {name: fixed.get(folded) for folded, name in names.items()}
+    if label_name and request.task == "regression":
+        wanted[label_name] = "number"
+    features = interpreted(grid, wanted, request)
+    target = features.pop(label_name or "", None)
+    strays.refuse_totals_by_sum(grid, features)
+    written, canonical = _ids(grid, id_name) if id_name else (None, None)
     return TableRows(
         owner=request.owner,
         request=request,
         count=len(grid.lines),
         columns=features,
-        labels=_labels(grid, reader, label_name, request) if label_name else None,
+        labels=_labels(grid, label_name, target, request) if label_name else None,
         written_ids=written,
-        ids=_canonical_ids(grid, id_name, written) if id_name else None,
+        ids=canonical,
         remarks=tuple(grid.notes),
     )
 
 
-def _labels(grid: Grid, reader: Interpreter, name: str, request: Request) -> Labels:
-    if request.task == "regression":
-        cells = reader.cells(name, "number")
-        if isinstance(cells, Numbers):
-            return Labels(request.owner, cells.at())
+def _labels(grid: Grid, name: str, target: Cells | None, request: Request) -> Labels:
+    if isinstance(target, Numbers):
+        return Labels(request.owner, target.at())
     raw = grid.columns[name]
     distinct, codes = text.coded(raw)
     textual = grid.typed and text.is_text(raw)
     labels = Labels.of_classes(request, distinct.to_pylist(), codes, textual=textual)
     strays.refuse_repeated_header(grid, name, text.among(text.keys(distinct), [key(name)])[codes])
+    everywhere = request.format.missing.get(EVERY_COLUMN, ())
+    if lost := text.among(text.keys(distinct, of_values=True), map(value_key, everywhere))[
+        codes
+    ].sum():
+        grid.notes.append(
+            f"{grid.where}: format.missing takes the label from {lost:,} rows. To apply it to one "
+            "column, write missing: {COLUMN: [VALUE]}."
+        )
     counts = labels.counts()
-    words = np.array([not spelling.is_number(spelling.value_key(n)) for n in labels.names or ()])
+    words = np.array([not spelling.is_number(value_key(n)) for n in labels.names or ()])
     if words.any() and counts[words].sum() < min(limits.MIN_ROWS, counts.sum() / 10):
         row = int(np.argmax(np.isin(labels.values, np.flatnonzero(words))))
         reason = "the other labels are numbers. Correct this one, or list it under format.missing."
@@ -194,23 +160,21 @@ def _labels(grid: Grid, reader: Interpreter, name: str, request: Request) -> Lab
     return labels
 
 
-def _written_ids(grid: Grid, name: str) -> pa.Array:
+def _ids(grid: Grid, name: str) -> tuple[pa.Array, pa.Array]:
+    """As written, and in canonical spelling."""
     raw = grid.columns[name]
     if pa.types.is_floating(raw.type):
         values = raw.to_numpy(zero_copy_only=False)
         if (rounded := np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)).any():
             raise grid.error(name, int(np.argmax(rounded)), ids.ROUNDED_REASON)
-    return text.as_text(raw)
-
-
-def _canonical_ids(grid: Grid, name: str, written: pa.Array) -> pa.Array:
+    written = text.as_text(raw)
     canonical = text.mended(written, ids.IRREGULAR, ids.canonical)
     if (empty := pc.binary_length(canonical).to_numpy() == 0).any():
         reason = f"the ID is empty, in {empty.sum():,} of the rows. Fill it in or remove the row."
         raise grid.error(name, int(np.argmax(empty)), reason)
     if (rounded := text.matches(canonical, ids.ROUNDED)).any():
         raise grid.error(name, int(np.argmax(rounded)), ids.ROUNDED_REASON)
-    return canonical
+    return written, canonical
 
 
 def _joined(parts: dict[str, TableRows], request: Request) -> TableRows:

@@ -23,7 +23,7 @@ def warm_up(federation: Federation) -> None:
     modules += ["fedloom.modes.global_model.assembly", "fedloom.modes.vertical.assembly"]
     modules += ["fedloom.modes.global_model.first_model", "fedloom.models.torch.saving"]
     if not all(_is_arrays(site.data) for site in federation.sites.values()):
-        modules.append("fedloom.data.tables")
+        modules += ["fedloom.data.tables", "fedloom.data.read.formats"]
     CONTEXT.set_forkserver_preload(modules)
     # The server inherits these, and its libraries read them only as they load.
     settings = threads.variables(federation.threads) | _KEEP_FREED_MEMORY

@@ -1,29 +1,26 @@
 """Dates as people write them, as days since 1970."""
 
-import re
-from datetime import date
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedloom.data.read import text
-from fedloom.data.rows import Floats
+from fedloom.data.rows import Floats, Mask
 
-ORDERS = ("day-first", "month-first")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*\\.?"
-_YEAR = r"(?:\d{4}|\d\d)"
-_DATE = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?"
-    rf"|\d\d?[-/]\d\d?[-/]{_YEAR}|\d\d?\. ?\d\d?\. ?\d{{4}}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?\.?[- ]{_MONTH},?[- ]{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
+# Three parts, and perhaps a time. Whether they make a date is for pandas to say.
+_PARTS = (
+    r"(?P<day>(?:\d{1,4}|[a-z]{3,9})[-/., ]+(?:\d\d?|[a-z]{3,9})[-/., ]+\d{1,4})"
+    r"(?:,?[ t](?P<time>\d\d?:.*))?"
 )
-_TIME = (
-    r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?"
-    r"(?P<half>[ap]m)? ?(?:z|utc|(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
-)
-SHAPE = f"(?P<date>{_DATE})(?:,?[ t]{_TIME})?"
+_VERSION = r"(\d\.\d\d?|\d\d\.\d)\.\d\d"
+_EITHER_CENTURY = r"\d\d?\D.*\D([3-5]\d|6[0-8])"  # 19xx for spreadsheets, and 20xx for POSIX
+_DAYS = ["%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y"]
+_ORDERS = {"day-first": ["%d %m %Y", "%d %m %y"], "month-first": ["%m %d %Y", "%m %d %y"]}
+_CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p"]
+_TIMES = ["ISO8601", *(f"%Y-%m-%d {clock}{zone}" for zone in ("", "%z") for clock in _CLOCKS)]
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
@@ -34,53 +31,46 @@ def of_timestamps(cells: pa.Array) -> Floats:
     return ticks / _PER_DAY[cells.type.unit]
 
 
-def readings(keys: pa.Array) -> dict[str, Floats]:
-    """What each key, which has SHAPE, is worth in either order; NaN if it is no date."""
+def readings(keys: pa.Array) -> tuple[Mask, dict[str, Floats]]:
+    """Which keys are written as dates, and what each is worth in either order; NaN if nothing."""
+    shaped = text.matches(keys, _PARTS) & ~text.matches(keys, _VERSION)
+    days = {order: np.full(len(keys), np.nan) for order in _ORDERS}
+    keys = keys.filter(shaped)
     try:
-        return dict.fromkeys(ORDERS, of_timestamps(pc.ascii_upper(keys).cast(pa.timestamp("us"))))
+        exact = of_timestamps(pc.ascii_upper(keys).cast(pa.timestamp("us")))
+        fits, found = ~np.isnan(exact), dict.fromkeys(_ORDERS, exact)
     except pa.ArrowInvalid:  # not all in ISO form
-        fields = pc.extract_regex(keys, f"^{SHAPE}$")
-        distinct, codes = text.coded(fields.field("date"))
-        written, seconds = distinct.to_pylist(), _seconds(fields)
-        days = {order: np.array([_days(day, order) for day in written])[codes] for order in ORDERS}
-        return {order: (days[order] * 86_400 + seconds) / 86_400 for order in ORDERS}
+        fits, found = _by_parts(pc.extract_regex(keys, f"^{_PARTS}$"))
+    for order, values in days.items():
+        values[shaped] = found[order]
+    shaped[shaped] = fits
+    return shaped, days
 
 
-def _seconds(fields: pa.StructArray) -> Floats:
-    """From the date's midnight in UTC."""
+def _by_parts(parts: pa.StructArray) -> tuple[Mask, dict[str, Floats]]:
+    """Days and times repeat, so each distinct one is parsed once."""
+    times, codes = text.coded(parts.field("time"))
+    clocks = times.to_pandas().str.upper().str.replace(" ", "").str.replace("UTC", "Z")
+    has_halves = clocks.str.endswith(
+        "M"
+    ).any()  # a layout that fails costs as much as one that fits
+    likeliest = sorted(_TIMES, key=lambda layout: ("%p" in layout) != has_halves)
+    seconds = _seconds("1970-01-01 " + clocks.replace("", "00:00"), likeliest)[codes]
+    days, codes = text.coded(parts.field("day"))
+    spaced = days.to_pandas().str.replace(r"([a-z]{3})?[a-z]*[-/., ]+", r"\1 ", regex=True)
+    first, second = (_seconds(spaced, _DAYS + layouts) for layouts in _ORDERS.values())
+    second = np.where(text.matches(days, r".*\..*"), first, second)  # dots mean day-first
+    fits = ~np.isnan(np.fmin(first, second)[codes] + seconds)
+    seconds[text.matches(days, _EITHER_CENTURY)[codes]] = np.nan
+    midnights = zip(_ORDERS, (first, second), strict=True)
+    return fits, {order: (start[codes] + seconds) / 86_400 for order, start in midnights}
 
-    def number(name: str) -> Floats:
-        digits = fields.field(name)
-        values: Floats = pc.if_else(pc.equal(digits, ""), "0", digits).cast(pa.float64()).to_numpy()
-        return values
 
-    half, hour = fields.field("half"), number("hour")
-    hour = np.where(text.among(half, [""]), hour, hour % 12 + 12 * text.among(half, ["pm"]))
-    sign = np.where(text.among(fields.field("sign"), ["-"]), -1, 1)
-    minutes = (
-        60 * hour + number("minute") - sign * (60 * number("zone_hour") + number("zone_minute"))
-    )
-    seconds: Floats = 60 * minutes + number("second")
+def _seconds(written: "pd.Series[str]", layouts: Sequence[str]) -> Floats:
+    """Since 1970, by the first layout that fits."""
+    seconds = np.full(len(written), np.nan)
+    for layout in layouts:
+        if (unread := np.isnan(seconds)).any():
+            moments = pd.to_datetime(written[unread], format=layout, errors="coerce", utc=True)
+            seconds[unread] = (moments - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
     return seconds
-
-
-def _days(written: str, order: str) -> float:
-    try:
-        return (date(*_calendar(written, order)) - date(1970, 1, 1)).days
-    except ValueError:
-        return np.nan
-
-
-def _calendar(written: str, order: str) -> tuple[int, int, int]:
-    first, second, third = re.findall(r"\d+|[a-z]+", written)
-    if first.isdigit() and len(first) == 4:
-        return int(first), int(second), int(third)
-    # Nobody writes the month first with dots.
-    day_first = first.isdigit() and (second.isalpha() or "." in written or order == "day-first")
-    day, month = (first, second) if day_first else (second, first)
-    year = int(third)
-    if len(third) == 2:
-        if 30 <= year < 69:  # spreadsheets take these for 19xx and POSIX for 20xx
-            raise ValueError("the century is ambiguous")
-        year += 2000 if year < 30 else 1900
-    return year, int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1, int(day)

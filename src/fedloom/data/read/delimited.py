@@ -1,18 +1,19 @@
-"""CSV and its kin. Arrow reads a regular file; Python's reader takes any other, line by line."""
+"""CSV and its kin: the first rows tell the delimiter, the header and how to read each column."""
 
-import csv
 import io
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections import Counter
 from itertools import islice
+from statistics import median_low
+from typing import TextIO
 
-import numpy as np
 import pyarrow as pa
 
-from fedloom.data.read import grid, regular, text
+from fedloom.data.read import grid, numbers
+from fedloom.data.read.blocks import CODED, FLOAT, NULLS, Dialect
 from fedloom.data.read.grid import Grid
-from fedloom.data.rows import Indices, Request
-from fedloom.data.spelling import key
+from fedloom.data.rows import Request
+from fedloom.data.spelling import is_number, key
 from fedloom.errors import InputError
 
 # One Latin code page only: a few accents cannot tell them apart, and guesses garble Western text.
@@ -20,123 +21,109 @@ _ENCODINGS = [
     *("ascii", "utf_8", "utf_8_sig", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
     *("cp1252", "cp1251", "gb18030", "cp932", "cp949"),
 ]
-# Most of a table is these, and they would outweigh the few letters that tell the code page.
-_WORDS_ONLY = bytes.maketrans(b'0123456789.-,;\t"', b"\n" * 16)
-_BLOCK_CELLS = 1 << 17
-_SNIFFED_LINES, _SNIFFED_BYTES = 30, 20_000
-_LONGEST_CELL = 1 << 17  # that the detector takes
-_Record = tuple[int, int, list[str]]  # first line, last line, cells
+_INDEX_VALUE = re.compile(r"(([-+.,\d]+([ \t]+(qid|\d+):[-+.\deE]+)*+)?[ \t]*(#.*)?\n)++")
+# A float would lose the zeros or digits of a postcode or an account number.
+_PLAIN = re.compile(r"(?!(0\d+|\d{16,})$)[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_SNIFFED_ROWS = 30
 
 
 def read(content: bytes, request: Request, where: str) -> Grid:
-    content, notes = _utf8(content, request.format.encoding, where)
-    file = _File(content, request.format.delimiter or _delimiter(content, request, where), where)
-    head = list(islice(file.records(strict=False), grid.HEAD_ROWS))
-    if not head:
-        return Grid(where, (), {})
-    start, names = grid.find_header([cells for *_, cells in head], request, where)
-    sample = [cells for *_, cells in head[start:]]
-    skipped = head[start - 1][1] if start else 0
-    chosen = grid.select(names, request, where)
-    notes += grid.header_notes(names, sample, request, where)
-    result = Grid(
-        where, (), {}, point_is_usual=file.delimiter == "," or len(names) == 1, notes=notes
-    )
-    plan = regular.Plan.of(file.delimiter, len(names), chosen, sample, request)
-    if columns := regular.read(content, skipped, plan):
-        result.lines = range(skipped + 1, skipped + 1 + len(columns[min(columns)]))
-        result.marks = plan.proven
-    else:
-        result.lines, columns = file.columns(skipped, len(names), list(chosen))
-    result.columns = {chosen[position]: cells for position, cells in columns.items()}
-    return result
+    import chardet  # here, since a saved model that scores DataFrames does without it
 
-
-def _utf8(content: bytes, given: str | None, where: str) -> tuple[bytes, list[str]]:
-    encoding = given or _guessed_encoding(content)
-    if encoding == "ascii" and not given:
-        return content, []
+    encoding = given = request.format.encoding
+    if not given:
+        guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+        encoding = guess["encoding"]
     try:
-        recoded = content.decode(encoding or "utf-8").encode()
+        result = _grid(io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8"), request, where)
     except UnicodeError:
         raise InputError(
             f"{where}: it is not CSV, Parquet, xlsx or npz, or not in {encoding or 'UTF-8'}. "
             "Save it as UTF-8 or set format.encoding."
         ) from None
-    is_guess = encoding and not given and not encoding.lower().startswith("utf")
-    note = f"{where}: read as {encoding}. If that is wrong, set format.encoding."
-    return recoded, [note] if is_guess else []
+    if encoding and not given and not encoding.lower().startswith(("utf", "ascii")):
+        result.notes.append(f"{where}: read as {encoding}. If that is wrong, set format.encoding.")
+    return result
 
 
-def _guessed_encoding(content: bytes) -> str | None:
-    import chardet  # here, since a saved model that scores DataFrames does without it
+def _grid(stream: TextIO, request: Request, where: str) -> Grid:
+    opening = "".join(islice(stream, 2 * grid.HEAD_ROWS)).lstrip("\ufeff") + "\n"
+    if _INDEX_VALUE.fullmatch(opening) and re.search(r"\d[ \t]+\d+:", opening):
+        raise InputError(
+            f"{where}: it is in the `label index:value` format of LIBSVM. Save it as CSV with a "
+            "column for each index; sklearn.datasets.load_svmlight_file reads it."
+        )
+    dialect = Dialect(request.format.delimiter or _delimiter(opening, request, where), where)
+    rows, rest = dialect.raw_rows(opening, 1)
+    if not rows:
+        if rest.text:
+            raise dialect.open_quote(rest.line)
+        return Grid(where, (), {})
+    head = dialect.cells(rows[: grid.HEAD_ROWS])
+    start, names = grid.find_header(head, request, where)
+    skipped = rows[start - 1].line + rows[start - 1].text.count("\n") if start else 0
+    sample = head[start:]
+    chosen = grid.select(names, request, where)
+    result = Grid(where, (), {}, notes=grid.header_notes(names, sample, request, where))
+    result.point_is_usual = dialect.delimiter == "," or len(names) == 1
+    # Delimiters at the end of the header make columns only if most rows have them too.
+    named = max((position + 1 for position, name in enumerate(names) if key(name)), default=1)
+    widths = range(named, max(named, min(len(names), median_low(map(len, sample or head)))) + 1)
+    id_key = key(request.id or "")
+    types = {at: pa.large_string() if key(n) == id_key else CODED for at, n in chosen.items()}
+    floats, mark, result.marks = _floats(chosen, sample, request, dialect.delimiter)
+    try:
+        result.lines, columns = dialect.columns(stream, skipped, widths, types | floats, mark)
+    except pa.ArrowInvalid:  # further down, such a column has a cell that is no plain number
+        result.lines, columns = dialect.columns(stream, skipped, widths, types, mark)
+    result.columns = {chosen[position]: cells for position, cells in columns.items()}
+    return result
 
-    words = content.translate(_WORDS_ONLY)
-    return chardet.detect(words, max_bytes=len(words) + 1, include_encodings=_ENCODINGS)["encoding"]
 
-
-def _delimiter(content: bytes, request: Request, where: str) -> str:
-    lines = [line for line in content[: 1 << 20].splitlines() if line.strip()][:_SNIFFED_LINES]
-    count = max(3, _SNIFFED_BYTES // max(map(len, lines), default=1))
-    sample = b"\n".join(lines[:count]).decode(errors="ignore").replace("\0", "")
-    present = [mark for mark in ",;\t|" if mark in sample]
-    # Cells may be full of other marks, but the delimiter makes the label's name a cell.
+def _delimiter(opening: str, request: Request, where: str) -> str:
     wanted = set() if request.columns else grid.markers(request)
-    rivals = [mark for mark in present if wanted & _cells(sample, mark)] or present
-    if len(rivals) < 2:
-        return rivals[0] if rivals else ";"  # one column, whose commas can only be in numbers
-    from clevercsv import Detector  # here, since its import takes longer than most files do
 
-    dialect = Detector().detect(sample[:_LONGEST_CELL], rivals)
-    if not (dialect and dialect.delimiter):
-        choices = " or ".join(map(repr, rivals))
+    def fit(mark: str) -> tuple[int, int, int]:
+        """Cells may be full of other marks, but the delimiter makes the label's name a cell."""
+        dialect = Dialect(mark, where)
+        rows = [row for row in dialect.raw_rows(opening, 1)[0] if row.width > 1][:_SNIFFED_ROWS]
+        cells = [key(cell) for row in dialect.cells(rows) for cell in row] if rows else []
+        alike = max(Counter(row.width for row in rows).values(), default=0)
+        numeric = sum(is_number(cell.replace(",", ".")) for cell in cells)
+        return len(wanted.intersection(cells)), alike, numeric
+
+    best = [mark for mark in ",;\t|" if mark in opening] or [";"]  # one column, with no comma
+    if len(best) > 1:
+        fits = {mark: fit(mark) for mark in best}
+        best = [mark for mark in best if fits[mark] == max(fits.values())]
+    if len(best) > 1:
+        choices = " or ".join(map(repr, best))
         raise InputError(f"{where}: {choices} could divide its columns. Set format.delimiter.")
-    return str(dialect.delimiter)
+    return best[0]
 
 
-def _cells(sample: str, mark: str) -> set[str]:
-    divided = (line.split(mark) for line in sample.splitlines() if mark in line)
-    return {key(cell.strip(' "\ufeff')) for cells in divided for cell in cells}
+def _floats(
+    chosen: dict[int, str], sample: list[list[str]], request: Request, delimiter: str
+) -> tuple[dict[int, pa.DataType], str, set[str]]:
+    """The columns that Arrow may convert itself, their decimal mark, and the marks they prove."""
+    worded = {name for name, kind in grid.kinds(request).items() if kind != "number"}
+    worded |= {key(request.id or ""), key(request.label or "") * (request.task != "regression")}
+    cells = {at: _long_numbers(sample, at) for at, n in chosen.items() if key(n) not in worded}
+    marked = [cell.lower() for column in cells.values() for cell in column]
+    proven = numbers.Readings(pa.array(marked, pa.large_string())).marks
+    mark = request.format.decimal or (min(proven) if len(proven) == 1 else None)
+    # Under a mark that is only assumed, 1.234 has to wait for the rest of the file.
+    floats = {
+        position: FLOAT
+        for position, column in cells.items()
+        if column and {*"".join(column)} & {*numbers.MARKS} <= {mark} and (mark or delimiter == ",")
+    }
+    return floats, mark or ".", proven
 
 
-@dataclass(frozen=True)
-class _File:
-    content: bytes
-    delimiter: str
-    where: str
-
-    def records(self, *, strict: bool) -> Iterator[_Record]:
-        """The rows that are not blank."""
-        lines = io.TextIOWrapper(io.BytesIO(self.content), "utf-8-sig", newline="")
-        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
-        last = 0
-        try:
-            for cells in reader:
-                if "".join(cells).strip(" \t\xa0\x1a"):
-                    yield last + 1, reader.line_num, cells
-                last = reader.line_num
-        except csv.Error as error:
-            if strict or not last:
-                reason = f"a quote is not closed where its cell ends ({error})."
-                raise InputError(f"{self.where}, line {last + 1}: {reason}") from None
-
-    def columns(
-        self, skipped: int, width: int, positions: list[int]
-    ) -> tuple[Indices, dict[int, pa.Array]]:
-        """The line of each row below `skipped` lines, and those columns as text."""
-        records = (record for record in self.records(strict=True) if record[0] > skipped)
-        runs: dict[int, list[text.Coded]] = {position: [] for position in positions}
-        lines = [np.empty(0, np.intp)]
-        while block := list(islice(records, _BLOCK_CELLS // width + 1)):
-            for line, _, cells in block:
-                if len(cells) < width or "".join(cells[width:]).strip():
-                    raise InputError(
-                        f"{self.where}, line {line}: the table has {width} columns, but this line "
-                        f"has {len(cells)}. Remove it if it is no row, put quotes around a cell "
-                        f"that holds {self.delimiter!r}, or set format.delimiter."
-                    )
-            lines.append(np.array([record[0] for record in block]))
-            columns = list(zip(*(record[2] for record in block), strict=False))
-            for position, run in runs.items():
-                run.append(text.coded(pa.array(columns[position], pa.large_string())))
-        return np.concatenate(lines), {at: text.dictionary(run) for at, run in runs.items() if run}
+def _long_numbers(sample: list[list[str]], position: int) -> list[str]:
+    """Short cells have few distinct values, whose codes take less memory than floats."""
+    cells = (row[position].strip() for row in sample if position < len(row))
+    filled = [cell for cell in cells if cell not in NULLS]
+    is_long = any(len(cell) > 4 for cell in filled)
+    return filled if is_long and all(map(_PLAIN.fullmatch, filled)) else []

@@ -2,13 +2,17 @@
 
 import gzip
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from fedloom.data.read import delimited, grid, text
 from fedloom.data.read.grid import Grid
+from fedloom.data.read.locations import File
 from fedloom.data.rows import Request
 from fedloom.data.spelling import key
 from fedloom.errors import InputError
@@ -16,7 +20,21 @@ from fedloom.errors import InputError
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def of_bytes(content: bytes, request: Request, where: str) -> Grid:
+def of_files(files: Sequence[File], first: list[bytes], request: Request) -> Iterator[Grid]:
+    """`first` may hold the first file's bytes. It is emptied, to free them once they are parsed."""
+    for file in files:
+        own = replace(request, partition=tuple(file.partition))
+        result = _of_bytes(first.pop() if first else file.read(), own, file.where)
+        unwanted = {*map(key, result.columns), *map(key, request.ignore)}
+        for name, value in file.partition.items():
+            is_needed = key(name) in grid.markers(request) or not request.expected
+            if is_needed and key(name) not in unwanted:
+                codes = np.zeros(len(result.lines), np.int8)
+                result.columns[name] = pa.DictionaryArray.from_arrays(codes, [value])
+        yield result
+
+
+def _of_bytes(content: bytes, request: Request, where: str) -> Grid:
     if content.startswith(b"\x1f\x8b"):
         try:
             content = gzip.decompress(content)
@@ -32,8 +50,6 @@ def of_bytes(content: bytes, request: Request, where: str) -> Grid:
 
 
 def of_frame(frame: Any, request: Request) -> Grid:
-    import pandas as pd
-
     where = f"{request.owner}, its DataFrame"
     if not isinstance(frame, pd.DataFrame):
         raise InputError(

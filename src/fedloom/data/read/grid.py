@@ -4,10 +4,14 @@ import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pyarrow as pa
 
 from fedloom import limits
+from fedloom.config.files import EVERY_COLUMN
+from fedloom.data.read import text
+from fedloom.data.read.numbers import Readings
 from fedloom.data.rows import Indices, Request
 from fedloom.data.schema import MAX_TEXT, Column, Kind
 from fedloom.data.spelling import is_number, key, tidy
@@ -28,13 +32,25 @@ class Grid:
     marks: set[str] = field(default_factory=set)  # proven by cells that are numbers by now
     notes: list[str] = field(default_factory=list)
     categorical: frozenset[str] = frozenset()
+    id: str | None = None  # the name of the ID column, whose cells are no numbers
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """Those that some column of numbers proves."""
+        texts = (raw for name, raw in self.columns.items() if text.is_text(raw) and name != self.id)
+        columns = (Readings(text.keys(text.coded(raw)[0])) for raw in texts)
+        return self.marks.union(*(c.marks for c in columns if c.valid.mean() > 0.5))
+
+    def place(self, column: str, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}, column '{column}'"
+
+    def quote(self, column: str, row: int) -> str:
+        cell = self.columns[column][row].as_py()
+        return "" if cell in (None, "") else f"The cell in '{column}' holds {str(cell)[:80]!r}."
 
     def error(self, column: str, row: int, reason: str) -> InputError:
-        cell = self.columns[column][row].as_py()
-        return InputError(
-            f"{self.where}, {self.unit} {self.lines[row]}, column '{column}': {reason}",
-            "" if cell in (None, "") else f"The cell holds {str(cell)[:80]!r}.",
-        )
+        public = f"{self.where}, {self.place(column, row)}: {reason}"
+        return InputError(public, self.quote(column, row))
 
 
 def markers(request: Request) -> set[str]:
@@ -120,19 +136,30 @@ def is_unnamed(name: str) -> bool:
 def header_notes(
     names: Sequence[str], head: Sequence[Sequence[str]], request: Request, where: str
 ) -> list[str]:
-    if request.expected:
-        return []
     used = {position for row in head for position, cell in enumerate(row) if cell.strip()}
-    present = set(map(key, names))
-    return [
+    notes = [
         f"{where}: column {position + 1} has no name and is left out."
         for position, name in enumerate(names)
-        if position in used and is_unnamed(name)
-    ] + [
-        f"{where}: there is no column '{name}' to ignore."
-        for name in request.ignore
-        if key(name) not in present
+        if position in used and is_unnamed(name) and not request.expected
     ]
+    present = {key(name): tidy(name) for name in (*names, *request.partition)}
+    mentioned = {
+        "to ignore": () if request.expected else request.ignore,
+        "for format.categories": request.format.categories,
+        "for format.missing": [name for name in request.format.missing if name != EVERY_COLUMN],
+    }
+    for purpose, listed in mentioned.items():
+        for name in listed:
+            # Rows to score and vertical sites lack columns that the options name for other files.
+            is_whole = purpose == "to ignore" or (request.label_required and not request.expected)
+            if key(name) not in present and ((hint := _did_you_mean(name, present)) or is_whole):
+                notes.append(f"{where}: there is no column '{name}' {purpose}. {hint}".strip())
+    return notes
+
+
+def _did_you_mean(name: str, present: dict[str, str]) -> str:
+    close = difflib.get_close_matches(key(name), present, 1)
+    return f"Did you mean {present[close[0]][:60]!r}? " if close else ""
 
 
 def require_columns(
@@ -145,7 +172,7 @@ def require_columns(
         if request.label is None:
             raise InputError(f"{where}: a table needs label, the name of the column to predict.")
         needed = {request.label: "the label"} | needed
-    present = {key(name): tidy(name) for name in names}
+    present = {key(name): tidy(name) for name in (*names, *request.partition)}
     if not (absent := [name for name in needed if key(name) not in present]):
         return
     public = f"{where}: there is no column '{absent[0]}', {needed[absent[0]]}."
@@ -154,10 +181,9 @@ def require_columns(
     if not is_header:
         public += " If the file has no header row, list its names under columns."
     # With no header found, these names may be a row of data.
-    close = difflib.get_close_matches(key(absent[0]), present.keys() - set(map(key, needed)), 1)
+    others = {name: present[name] for name in present.keys() - map(key, needed)}
     shown = ", ".join(repr(name[:60]) for name in list(present.values())[:30])
-    hint = f"Did you mean {present[close[0]][:60]!r}? " if close else ""
-    raise InputError(public, f"{hint}Found: {shown}.")
+    raise InputError(public, f"{_did_you_mean(absent[0], others)}Found: {shown}.")
 
 
 def _expected(request: Request) -> Sequence[Column]:

@@ -1,7 +1,5 @@
 """Numbers as people write them: either decimal mark, grouped digits, currency, percent."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -58,12 +56,6 @@ class Readings:
     def marks(self) -> set[str]:
         """The marks that some key proves."""
         return {mark for mark in MARKS if self.only_with(mark).any()}
-
-
-def proven_marks(columns: Iterable[pa.Array]) -> set[str]:
-    """From those columns of distinct keys that are mostly numbers."""
-    readings = map(Readings, columns)
-    return {mark for r in readings if r.valid.sum() * 2 > len(r.valid) for mark in r.marks}
 
 
 def _parsed(keys: pa.Array, mark: str) -> Floats:

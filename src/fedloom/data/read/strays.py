@@ -22,7 +22,7 @@ def refuse_repeated_header(grid: Grid, label: str, suspects: Mask) -> None:
 def refuse_totals_by_name(grid: Grid) -> None:
     last = len(grid.lines) - 1
     cells = {name: raw[last].as_py() for name, raw in grid.columns.items()}
-    has_gap = any(cell in (None, "") for cell in cells.values())
+    has_gap = not grid.typed and any(cell in (None, "") for cell in cells.values())
     for name, cell in cells.items():
         is_total = has_gap and isinstance(cell, str) and key(cell).rstrip(":") in _TOTALS
         if is_total and text.among(text.as_text(grid.columns[name]), [cell]).sum() == 1:
@@ -38,5 +38,5 @@ def refuse_totals_by_sum(grid: Grid, features: dict[str, Cells]) -> None:
         above = numeric[name].at(slice(-1))
         if np.isclose(np.nansum(above), ends[name], 1e-6, 0) and (np.abs(above) > 0).sum() >= 10:
             sums.append(name)
-    if len(sums) > len(filled[:8]) / 2:
+    if not grid.typed and len(sums) > len(filled[:8]) / 2:
         raise grid.error(sums[0], len(grid.lines) - 1, "this row sums the others. Remove it.")

@@ -57,11 +57,6 @@ def merged(parts: Sequence[Coded]) -> Coded:
     return union.dictionary, np.concatenate(runs)
 
 
-def dictionary(parts: Sequence[Coded]) -> pa.Array:
-    distinct, codes = merged(parts)
-    return pa.DictionaryArray.from_arrays(codes, distinct, safe=False)
-
-
 def keys(texts: pa.Array, *, of_values: bool = False) -> pa.Array:
     """`spelling.key`, or `spelling.value_key`, of each."""
     if of_values:

@@ -20,7 +20,7 @@ def read(source: Any, request: Request) -> tuple[pd.DataFrame, TableRows]:
     """Numbers get a decimal point and dates the ISO form. All other cells stay as written."""
     if isinstance(source, str | os.PathLike):
         files = locations.files(os.fspath(source), request)
-        grids = list(tables.grids(files, [], request))
+        grids = list(formats.of_files(files, [], request))
     else:
         grids = [formats.of_frame(source, request)]
     rows = tables.of_grids(grids, request)
@@ -45,7 +45,7 @@ def needs_declaring(cells: Cells) -> bool:
     """Whether some of a column's categories look like numbers or dates."""
     if not isinstance(cells, Words):
         return False
-    lookalikes = text.matches(cells.keys, f"{dates.SHAPE}|true|false")
+    lookalikes = dates.readings(cells.keys)[0] | text.among(cells.keys, ["true", "false"])
     return bool((lookalikes | numbers.Readings(cells.keys).valid).any())
 
 
