@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 COORDINATOR = "coordinator"
 
@@ -34,3 +34,13 @@ def listed(names: Iterable[str]) -> str:
 def payload_for(site: str, kind: str) -> str:
     """The name of a payload that is for one site alone."""
     return f"{kind}-{slug(site)}"
+
+
+def listed_sites(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+    return f"{'site' if len(names) == 1 else 'sites'} {listed(names[:10])}{more}"
+
+
+def at_sites(groups: Mapping[str, Sequence[str]]) -> str:
+    """As in "numbers at site 'a'; words at sites 'b', 'c'"."""
+    return "; ".join([f"{what} at {listed_sites(sites)}" for what, sites in groups.items()][:10])

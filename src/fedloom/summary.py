@@ -62,6 +62,7 @@ class Summary(Frozen):
     sites: dict[str, SiteSummary]
     pairs: tuple[Pair, ...] = ()
     overlap: Overlap | None = None
+    giveaways: tuple[str, ...] = ()  # columns that alone all but tell the label
     notes: tuple[str, ...] = ()
     model_hash: str | None  # None where the sites keep their models
     record_hash: str  # of the last record, which vouches for all before it

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedloom.data.agreement import agree_features, require_compatible
-from fedloom.data.schema import MAX_CATEGORIES, FeatureProfile, Features
+from fedloom.data.schema import MAX_CATEGORIES, FeatureProfile, Features, agreement, sums
+from fedloom.data.schema.agreement import agree_features
+from fedloom.data.schema.compact import CompactInputs
 from fedloom.errors import InputError
 from tests.support.tables import agree, everything, patients, read
 
@@ -95,12 +96,49 @@ def test_missing_numbers_become_the_mean_and_are_flagged_when_there_are_ten():
 
 def test_constant_columns_and_wild_values_give_bounded_inputs():
     features, *_ = agree(a=site(c=[0.1]), b=site(70, c=[0.1]))
-    assert site(c=[5.0], x=[1e90]).inputs(features, np.float32)[0].tolist() == [0, 100]
+    rows = site(c=[5.0], x=[1e90])
+    assert rows.inputs(features, np.float32)[0].tolist() == [0, 0]
+    of_first_release = tuple(c.model_copy(update={"reach": None}) for c in features.columns)
+    assert rows.inputs(Features(columns=of_first_release), np.float32)[0].tolist() == [0, 100]
 
 
-def test_a_column_that_a_site_lacks_or_fills_otherwise_is_an_error_naming_both():
-    with pytest.raises(InputError, match="'c' is at site 'a' but not at site 'b'"):
-        agree(a=site(c=[1, 2]), b=site())
+def test_the_total_and_each_sites_names_are_all_that_agreement_needs():
+    tables = {name: read(patients(seed=seed)) for seed, name in enumerate("abc")}
+    profiles = {name: rows.feature_profile(everything(rows)) for name, rows in tables.items()}
+    total = sums.added(map(sums.of_features, profiles.values()))
+    assert {type(value) for value in total.values()} == {int}
+    names = {
+        site: FeatureProfile(
+            columns=[
+                {"name": c.name, "kind": c.kind, "categories": dict.fromkeys(c.categories, 0)}
+                for c in profile.columns
+            ]
+        )
+        for site, profile in profiles.items()
+    }
+    assert agreement.features_of(names, total)[0] == agree_features(profiles)[0]
+
+
+def test_many_categories_stay_codes_until_a_batch_needs_them():
+    words = [f"w{n}" for n in range(200)]
+    rows = site(6000, c=[*words, None, "w1"], d=words[::-1], e=[1, 3, np.nan])
+    features = agree(a=rows)[0]
+    inputs, batch = rows.inputs(features, np.float32), np.array([5999, 200, 2, 0])
+    assert isinstance(inputs, CompactInputs)
+    assert inputs.codes.nbytes + inputs.numbers.nbytes == 6000 * (2 + 3 * 4)
+    small = rows.take(batch).inputs(features, np.float32)
+    np.testing.assert_array_equal(inputs.expanded(batch), small)
+    assert small[:, :401].sum(axis=1).tolist() == [2] * 4
+    assert small[1, 200] == small[3, 0] == 1  # no category, and the first
+
+
+def test_a_column_that_a_site_lacks_is_left_out_with_a_note():
+    features, _, notes = agree(a=site(c=[1, 2]), b=site())
+    assert [column.name for column in features.columns] == ["x"]
+    assert notes[0].startswith("Column 'c' is left out: it is at site 'a' but not at site 'b'")
+
+
+def test_a_column_that_a_site_fills_otherwise_is_an_error_naming_both():
     with pytest.raises(InputError, match="'c' holds numbers at site 'a'; words at site 'b'"):
         agree(a=site(c=[1, 2]), b=site(c=["m", "f"]))
 
@@ -180,10 +218,13 @@ def test_an_earlier_model_needs_its_columns_and_classes():
     features, target, _ = agree(a=site(c=[1, 2]))
 
     def start(rows):
-        profiles = rows.feature_profile(everything(rows)), rows.target_profile(everything(rows))
-        require_compatible(features, target, {"b": profiles[0]}, {"b": profiles[1]})
+        agreement.require_classes(target, {"b": rows.target_profile(everything(rows))})
+        return agreement.earlier_features(features, {"b": rows.feature_profile(everything(rows))})
 
-    start(site(c=[5, 6], extra=[1], sick=["YES"]))
+    assert start(site(c=[1] * 5 + [np.nan] * 35, extra=[1], sick=["YES"])) == [
+        "Column 'extra' is left out: the model in start_from does not use it."
+    ]
+    assert "on another scale at site 'b'" in start(site(c=[100, 200]))[0]
     for rows, cause in [
         (site(), "lacks the column 'c'"),
         (site(c=["m"]), "has no numbers in 'c'"),
@@ -191,3 +232,32 @@ def test_an_earlier_model_needs_its_columns_and_classes():
     ]:
         with pytest.raises(InputError, match=f"site 'b' {cause}"):
             start(rows)
+
+
+@pytest.mark.parametrize(
+    ("classes", "numbered"),
+    [
+        ({"well": ["0"], "ill": ["1", "2.0"]}, [0, 1, 1]),
+        ({"2": [], "1": [], "0": []}, [2, 1, 0]),
+        ({"0": ["1"], "1": ["0", "2"]}, [1, 0, 1]),
+    ],
+)
+def test_declared_classes_recode_labels_and_keep_their_order(classes, numbered):
+    rows = site(sick=[0, 1, 2, None]).recoded(classes)
+    profiles = {"a": rows.target_profile(everything(rows))}
+    target, _ = agreement.agree_target(profiles, "classification", "sick", list(classes))
+    assert target.classes == tuple(classes)
+    np.testing.assert_array_equal(rows.targets(target)[:4], [*numbered, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("classes", "cause"),
+    [
+        ({"no": [], "maybe": []}, "a label that classes does not list. It is 'yes'"),
+        ({"a": ["no", "yes"], "b": ["Yes"]}, "'Yes' to two classes"),
+        ({"a": ["no"], "A": ["yes"]}, "differ only in case"),
+    ],
+)
+def test_declared_classes_must_give_each_label_one_class(classes, cause):
+    with pytest.raises(InputError, match=cause):
+        site().recoded(classes)

@@ -1,6 +1,7 @@
 """Reading rows to score, and writing their scores."""
 
 import csv
+import os
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from fedloom.data import predictions
 from fedloom.data.schema import Target
 from fedloom.errors import InputError
+from fedloom.models import card
 from tests.support.tables import agree, patients, read
 
 TABLE = patients()
@@ -96,3 +98,31 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         predictions.write_csv(TABLE, path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        ({}, None),
+        ({"age": None}, "column 'age' is empty"),
+        ({"age": [1e6, *TABLE.age[1:]]}, "'age' is far outside what the model saw in 1 of 120"),
+        ({"change": TABLE.change / 100}, "Column 'change' is on another scale"),
+        ({"city": "Oslo"}, "'city' mostly holds categories that the model does not know"),
+    ],
+)
+def test_a_column_unlike_those_of_the_training_is_named(change, warning):
+    features, *_ = agree(a=read(patients(seed=1), id="patient"))
+    notes = read(TABLE.assign(**change), expected=features).unfamiliar(features)
+    assert [warning in note for note in notes] == [True] * bool(warning)
+
+
+def test_a_folder_of_runs_gives_no_older_model_in_place_of_the_newest(tmp_path):
+    for time, name in enumerate(["old/run.json", f"old/model/{card.CARD}", "new/run.json"]):
+        (file := tmp_path / name).parent.mkdir(exist_ok=True)
+        file.touch()
+        os.utime(file, (time, time))
+    with pytest.raises(InputError, match=r"new, has no model.*name its folder: .*old"):
+        card.find_model(tmp_path)
+    assert card.find_model(tmp_path, or_older=True) == tmp_path / "old/model"
+    (tmp_path / "old/run.json").touch()  # run again
+    assert card.find_model(tmp_path) == tmp_path / "old/model"

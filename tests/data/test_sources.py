@@ -120,7 +120,8 @@ def test_sites_with_other_shapes_are_named(npz):
 def test_arrays_need_no_table_library_and_digests_are_the_same_in_any_process(npz, saved):
     paths = npz(x=X, y=Y, id=np.arange(40)), saved(TABLE.to_csv())
     script = (
-        "import sys; from fedloom.data import agreement, holdout, rows, sources\n"
+        "import sys; from fedloom.data import holdout, rows, sources\n"
+        "from fedloom.data.schema import agreement\n"
         "for path in sys.argv[1:]:\n"
         "    print(sources.read(path, rows.Request('A', 'sick')).digest)\n"
         "    print('pyarrow' in sys.modules)\n"

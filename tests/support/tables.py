@@ -5,8 +5,8 @@ import pandas as pd
 
 from fedloom.config.files import FileFormat
 from fedloom.data import sources
-from fedloom.data.agreement import agree_features, agree_target
 from fedloom.data.rows import Request
+from fedloom.data.schema.agreement import agree_features, agree_target
 
 
 def patients(count=120, seed=0):

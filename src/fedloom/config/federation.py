@@ -64,6 +64,7 @@ class Federation(Frozen):
     mode: ModeName = "horizontal"
     task: Task = "classification"
     label: Text | None = None
+    classes: dict[Text, Texts] = Field({}, max_length=limits.MAX_CLASSES)  # the labels of each
     id: Text | None = None
     ignore: Texts = ()
     columns: Texts = ()
@@ -109,6 +110,11 @@ class Federation(Frozen):
             return {"weighting": "equal", **keys}
         return keys
 
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _names_alone(cls, given: Any) -> Any:
+        return dict.fromkeys(map(str, given)) if isinstance(given, list | tuple) else given
+
     @field_validator("weighting")
     @classmethod
     def _known_rule(cls, rule: str) -> str:
@@ -133,6 +139,8 @@ class Federation(Frozen):
             raise ValueError(f"mode: {self.mode} needs id, the column that identifies a person")
         if self.id is not None and self.id == self.label:
             raise ValueError("id and label name the same column")
+        if self.classes and (self.task == "regression" or len(self.classes) < 2):
+            raise ValueError("classes needs task: classification, and at least two of them")
         if self.quorum is not None and self.quorum > len(self.sites):
             raise ValueError(f"quorum is {self.quorum}, but there are {len(self.sites)} sites")
         if self.training.correct_drift and self.aggregation.type != "mean":

@@ -19,6 +19,7 @@ _SHARED = {
     "mode",
     "task",
     "label",
+    "classes",
     "id",
     "model",
     "training",
@@ -57,7 +58,7 @@ def parameters(federation: Federation, job: Settings) -> Settings:
     recipe = federation.recipe
     values |= {f"training.{f.name}": getattr(recipe, f.name) for f in dataclasses.fields(recipe)}
     values |= {"sites": tuple(federation.sites), "quorum": federation.needed}
-    shown = {key: _text(value) for key, value in values.items() if value not in (None, ())}
+    shown = {key: _text(value) for key, value in values.items() if value not in (None, (), {})}
     return shown | job
 
 
@@ -88,6 +89,6 @@ def _leaves(
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, tuple | bool):
+    if isinstance(value, tuple | bool | dict):
         return json.dumps(value, ensure_ascii=False)
     return str(value)

@@ -7,6 +7,7 @@ import re
 import zipfile
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -71,6 +72,11 @@ class ArrayRows(Identified):
 
     def take(self, indices: Indices) -> Self:
         return self._taken(indices, x=self.x[indices])
+
+    def compared_columns(self) -> Iterator[Array]:
+        """A sample of them. Rows that differ only elsewhere merely share their lot."""
+        flat = self.x.reshape(self.count, -1)
+        return iter(flat[:, :: flat.shape[1] // 32 + 1].T.copy())
 
     def feature_profile(self, training: Mask) -> FeatureProfile:
         return FeatureProfile(layout=self._layout, shape=self.x.shape[1:])

@@ -1,34 +1,19 @@
-"""A column once it is interpreted: what a site says of it, and how it becomes model inputs."""
+"""A column once it is interpreted, and what a site says of it."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from fedloom import limits
 from fedloom.data import spelling
-from fedloom.data.labels import moments
 from fedloom.data.read import text
 from fedloom.data.rows import Floats, Indices, Mask
-from fedloom.data.schema import MAX_CATEGORIES, MAX_TEXT, Column, ColumnProfile
-from fedloom.data.schema.compact import NO_CATEGORY, CompactInputs
-
-# In deviations. A training row gets this far only if it alone outweighs 10,000 others, so the
-# bound leaves real tails alone and stops a typing error or a sentinel from overflowing a model.
-LIMIT = 100.0
-_BLOCK = 8192  # rows encoded at a time, so that the strided writes stay in the cache
-_MOST_DENSE = 2**20  # inputs of a table that is kept expanded, which makes its batches quicker
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|idx|uid|key|nr|rowid|rownames?)$|^(index|row|no\.?|#)$|^id[\W_]"
-    r"|^(row|record|serial|sample|case|customer|patient|account)[\W_]?(id|number|num|no\.?)$)"
-    r"|[a-z](Id|ID)$"
-)
+from fedloom.data.schema import MAX_CATEGORIES, MAX_SENTINELS, MAX_TEXT, ColumnProfile, leaks, tails
 
 
 @dataclass(frozen=True)
@@ -61,14 +46,24 @@ class Numbers:
     def digest(self) -> bytes:
         return hashlib.sha256(np.ascontiguousarray(self.at()).data).digest()
 
-    def profile(self, name: str, training: Mask) -> ColumnProfile:
-        values = self.at(training)
+    def profile(self, name: str, training: Mask, probe: leaks.LabelProbe | None) -> ColumnProfile:
+        values = self.at()
+        wild = tails.wild(values)
+        strays, counts = np.unique(values[wild], return_counts=True)
+        named = np.flatnonzero(counts >= limits.MIN_ROWS)[:MAX_SENTINELS]
+        tame = np.where(wild, np.nan, values)[training]
         return ColumnProfile(
             name=name,
             kind="empty" if self.is_empty else self.kind,
-            missing=int(np.isnan(values).sum()),
-            moments=moments(values),
+            missing=int(np.isnan(tame).sum()),
+            moments=tails.moments(tame),
+            sentinels=tuple(strays[named].tolist()),
+            wild=int(counts.sum() - counts[named].sum()),
+            gives_label=probe.is_told_by(values[probe.rows], ordered=True) if probe else None,
         )
+
+    def is_identifier(self, name: str) -> bool:
+        return self.kind == "number" and leaks.numbers_rows(name, self.at())
 
 
 @dataclass(frozen=True)
@@ -97,7 +92,7 @@ class Words:
     def digest(self) -> bytes:
         return hashlib.sha256(text.digest(self.keys) + self.codes.astype("<i4").tobytes()).digest()
 
-    def profile(self, name: str, training: Mask) -> ColumnProfile:
+    def profile(self, name: str, training: Mask, probe: leaks.LabelProbe | None) -> ColumnProfile:
         counts = np.bincount(self.codes[training], minlength=len(self.keys))
         blank = text.among(self.keys, [""])
         missing = int(counts[blank].sum())
@@ -111,31 +106,15 @@ class Words:
             kind="empty" if self.is_empty else "category",
             missing=missing,
             categories={key: -count for count, key in ranked[:MAX_CATEGORIES]},
+            gives_label=probe.is_told_by(self.codes[probe.rows], ordered=False) if probe else None,
         )
 
-    def slots(self, column: Column) -> NDArray[np.uint8]:
-        """The input that each key sets."""
-        known = [*column.categories, *([""] if column.flags_missing else [])]
-        found = pc.index_in(self.keys, pa.array(known, self.keys.type)).fill_null(NO_CATEGORY)
-        return np.array(found.to_numpy(), np.uint8)
+    def is_identifier(self, name: str) -> bool:
+        """IDs in words, each with many rows, would be named as categories."""
+        return len(self.keys) > 2 * limits.MIN_ROWS and bool(leaks.ID_NAME.search(name))
 
 
 Cells = Numbers | Words
-
-
-def is_identifier(name: str, cells: Cells) -> bool:
-    """Whether the column is named like an ID and looks like one.
-
-    Numbered rows would leak their order into the model. IDs in words, each with many rows, would
-    be named as categories.
-    """
-    if cells.kind == "date" or not _ID_NAME.search(name):
-        return False
-    if isinstance(cells, Words):
-        return len(cells.keys) > 2 * limits.MIN_ROWS
-    values = cells.at()
-    mostly_distinct = len(np.unique(values)) > max(limits.MIN_ROWS, 0.9 * len(values))
-    return mostly_distinct and bool((values == np.floor(values)).all())
 
 
 def blank(kind: str, count: int) -> Cells:
@@ -160,35 +139,3 @@ def joined(parts: Sequence[Cells]) -> Cells:
     if isinstance(first, Words):
         return Words(*text.merged([(p.keys, p.codes) for p in parts if isinstance(p, Words)]))
     return Numbers(first.kind, np.concatenate([p.at() for p in parts if isinstance(p, Numbers)]))
-
-
-def encode(
-    columns: Sequence[tuple[Column, Cells]], count: int, dtype: DTypeLike
-) -> NDArray[Any] | CompactInputs:
-    """A missing number becomes the mean, and an unseen or rare category all zeros."""
-    widths = [column.width for column, _ in columns]
-    is_word = np.array([column.kind == "category" for column, _ in columns], bool)
-    places = np.flatnonzero(np.repeat(~is_word, widths))
-    numbers = np.zeros((count, len(places)), dtype)
-    for start in range(0, count, _BLOCK):
-        rows, offset = slice(start, start + _BLOCK), 0
-        for column, cells in columns:
-            if isinstance(cells, Numbers):
-                _standardise(cells.at(rows), column, numbers[rows, offset:])
-                offset += column.width
-    if not is_word.any():
-        return numbers
-    codes = [cells.slots(c).take(cells.codes) for c, cells in columns if isinstance(cells, Words)]
-    starts = np.cumsum([0, *widths[:-1]])[is_word]
-    compact = CompactInputs(sum(widths), numbers, places, np.column_stack(codes), starts)
-    return compact if count * compact.width > _MOST_DENSE else compact.expanded(np.arange(count))
-
-
-def _standardise(values: Floats, column: Column, out: NDArray[Any]) -> None:
-    absent = np.isnan(values)
-    if column.deviation:  # a model has learnt nothing about a column that never varied
-        scaled = (values - column.mean) / column.deviation
-        scaled[absent] = 0
-        out[:, 0] = scaled.clip(-LIMIT, LIMIT, out=scaled)
-    if column.flags_missing:
-        out[:, 1] = absent

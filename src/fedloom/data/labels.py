@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,18 +12,9 @@ from numpy.typing import NDArray
 from fedloom import limits
 from fedloom.data import spelling
 from fedloom.data.rows import Floats, Indices, Mask, Request
-from fedloom.data.schema import MAX_MAGNITUDE, MAX_TEXT, Moments, Target, TargetProfile
+from fedloom.data.schema import MAX_MAGNITUDE, MAX_TEXT, Features, Target, TargetProfile, tails
 from fedloom.errors import InputError
 from fedloom.names import listed
-
-
-def moments(values: Floats) -> Moments | None:
-    """Of the values that are not NaN, if there are enough of them to be told."""
-    if (absent := np.isnan(values)).any():
-        values = values[~absent]
-    if len(values) < limits.MIN_ROWS:
-        return None
-    return Moments(count=len(values), mean=float(values.mean()), deviation=float(values.std()))
 
 
 @dataclass(frozen=True)
@@ -88,6 +79,19 @@ class Labels:
     def take(self, indices: Indices) -> Self:
         return replace(self, values=self.values[indices])
 
+    def recoded(self, classes: Mapping[str, Sequence[str]]) -> Self:
+        """`classes` gives the labels of each class. Its name is one too, unless another has it."""
+        names = {spelling.value_key(name): index for index, name in enumerate(classes)}
+        known: dict[str, int] = {}
+        for index, (name, labels) in enumerate(classes.items()):
+            for label in labels or [name]:
+                if known.setdefault(spelling.value_key(label), index) != index:
+                    raise InputError(f"classes gives the label '{label}' to two classes.")
+        if len(names) < len(classes):
+            raise InputError("classes has two names that differ only in case or spacing.")
+        values = self._numbered(names | known, "a label that classes does not list", list(classes))
+        return replace(self, values=values, names=tuple(classes), textual=False)
+
     def counts(self, rows: Mask | slice = slice(None)) -> Indices:
         values = self.values[rows]
         codes = values[~np.isnan(values)].astype(np.intp)
@@ -95,7 +99,7 @@ class Labels:
 
     def profile(self, training: Mask) -> TargetProfile:
         if self.names is None:
-            return TargetProfile(moments=moments(self.values[training]))
+            return TargetProfile(moments=tails.moments(self.values[training]))
         held, trained = self.counts(), self.counts(training)
         counts = {name: int(trained[i]) for i, name in enumerate(self.names) if held[i]}
         self._require_classes(list(counts), int(held.sum()))
@@ -105,11 +109,15 @@ class Labels:
         if self.names is None:
             return (self.values - target.mean) / target.deviation
         known = {spelling.value_key(name): index for index, name in enumerate(target.classes)}
-        lookup = np.array([*(known.get(spelling.value_key(n), np.nan) for n in self.names), np.nan])
+        return self._numbered(known, "a class that the model does not know", target.classes)
+
+    def _numbered(self, known: Mapping[str, int], fault: str, classes: Sequence[str]) -> Floats:
+        names = self.names or ()
+        lookup = np.array([*(known.get(spelling.value_key(n), np.nan) for n in names), np.nan])
         if len(unknown := np.flatnonzero(np.isnan(lookup[:-1]) & (self.counts() > 0))):
             raise InputError(
-                f"{self.owner} has a class that the model does not know.",
-                f"It is {self.names[unknown[0]]!r}, not {listed(target.classes[:20])}.",
+                f"{self.owner} has {fault}.",
+                f"It is {listed(names[n] for n in unknown[:10])}, not {listed(classes[:20])}.",
             )
         return lookup[np.nan_to_num(self.values, nan=-1).astype(np.intp)]
 
@@ -155,6 +163,23 @@ class Labelled:
     @property
     def notes(self) -> list[str]:
         return list(self.remarks)
+
+    @property
+    def wild_labels(self) -> Mask:
+        if self.labels is None or self.labels.names is not None:
+            return np.zeros(self.count, bool)
+        return tails.wild(self.labels.values, of_label=True)
+
+    def recoded(self, classes: Mapping[str, Sequence[str]]) -> Self:
+        if not (classes and self.labels):
+            return self
+        return replace(self, labels=self.labels.recoded(classes))
+
+    def compared_columns(self) -> Iterator[NDArray[Any]]:
+        return iter(())
+
+    def unfamiliar(self, features: Features) -> list[str]:
+        return []
 
     def target_profile(self, training: Mask) -> TargetProfile:
         return self.labels.profile(training) if self.labels else TargetProfile()

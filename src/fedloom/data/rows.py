@@ -1,6 +1,6 @@
 """What a party asks of its data, and the rows that it gets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -81,6 +81,9 @@ class Rows(Protocol):
     def labelled(self) -> Mask: ...
 
     @property
+    def wild_labels(self) -> Mask: ...
+
+    @property
     def has_label(self) -> bool: ...
 
     @property
@@ -104,6 +107,14 @@ class Rows(Protocol):
 
     def id_order(self) -> Indices:
         """A stable sort by canonical ID."""
+
+    def recoded(self, classes: Mapping[str, Sequence[str]]) -> Self: ...
+
+    def compared_columns(self) -> Iterator[NDArray[Any]]:
+        """Numbers in which equal rows agree."""
+
+    def unfamiliar(self, features: Features) -> list[str]:
+        """Notes on columns that are empty, or unlike those that the model was trained on."""
 
     def feature_profile(self, training: Mask) -> FeatureProfile: ...
 

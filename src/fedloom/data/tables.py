@@ -1,15 +1,15 @@
 """Rows from a table: one or more grids, interpreted and joined."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from fedloom import limits
 from fedloom.config.files import EVERY_COLUMN
@@ -20,7 +20,15 @@ from fedloom.data.read import strays, text
 from fedloom.data.read.cells import interpreted
 from fedloom.data.read.grid import Grid, kinds
 from fedloom.data.rows import Indices, Inputs, Mask, Request
-from fedloom.data.schema import ColumnProfile, FeatureProfile, Features, Kind
+from fedloom.data.schema import (
+    Column,
+    ColumnProfile,
+    FeatureProfile,
+    Features,
+    Kind,
+    encoding,
+    leaks,
+)
 from fedloom.data.spelling import key, value_key
 from fedloom.errors import InputError
 
@@ -69,17 +77,30 @@ class TableRows(Labelled):
             return np.arange(self.count)
         return np.array(pc.sort_indices(self.ids).to_numpy(), np.intp)
 
+    def compared_columns(self) -> Iterator[NDArray[Any]]:
+        for name, cells in self.columns.items():
+            if not cells.is_identifier(name):
+                yield cells.at() if isinstance(cells, Numbers) else cells.codes
+
     def feature_profile(self, training: Mask) -> FeatureProfile:
         declared = kinds(self.request)
+        probe = leaks.LabelProbe.of(self.labels, training) if self.labels else None
         profiles = tuple(
             ColumnProfile(name=name, kind="identifier")
-            if key(name) not in declared and columns.is_identifier(name, self.columns[name])
-            else self.columns[name].profile(name, training)
+            if key(name) not in declared and self.columns[name].is_identifier(name)
+            else self.columns[name].profile(name, training, probe)
             for name in sorted(self.columns, key=key)
         )
         return FeatureProfile(columns=profiles, missing=self.request.own_missing)
 
     def inputs(self, features: Features, dtype: DTypeLike) -> Inputs:
+        return encoding.encode(self._paired(features), self.count, dtype)
+
+    def unfamiliar(self, features: Features) -> list[str]:
+        pairs = self._paired(features)
+        return [note for pair in pairs for note in encoding.unfamiliar(self.owner, *pair)]
+
+    def _paired(self, features: Features) -> list[tuple[Column, Cells]]:
         if features.layout != "table":
             raise InputError(f"{self.owner} has a table, but the model was not trained on one.")
         held = {key(name): cells for name, cells in self.columns.items()}
@@ -89,7 +110,7 @@ class TableRows(Labelled):
             if cells is None or (cells := columns.conformed(cells, column.kind)) is None:
                 raise InputError(f"{self.owner} has no {column.kind} column '{column.name}'.")
             pairs.append((column, cells))
-        return columns.encode(pairs, self.count, dtype)
+        return pairs
 
 
 def of_grids(found: Iterable[Grid], request: Request) -> TableRows:

@@ -66,6 +66,13 @@ class Registration(Frozen):
     target: TargetProfile | None
     model: SharedModel | None = None
     notes: tuple[Sentence, ...] = Field(max_length=limits.MAX_COLUMNS)
+    # Of a vertical site, on the columns that it chose by itself.
+    column_notes: tuple[Sentence, ...] = Field((), max_length=limits.MAX_COLUMNS)
+    giveaways: tuple[Sentence, ...] = Field((), max_length=limits.MAX_COLUMNS)
+
+    def all_notes(self, *, warm: bool) -> tuple[str, ...]:
+        """A model to start from brings its own columns."""
+        return self.notes if warm else self.notes + self.column_notes
 
 
 class Receipt(Frozen):
@@ -151,6 +158,7 @@ class Index(Frozen):
 class SetupFindings(Frozen):
     overlap: Overlap | None
     notes: tuple[str, ...]
+    giveaways: tuple[str, ...] = ()
 
 
 class Turn(Frozen):

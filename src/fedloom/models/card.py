@@ -22,6 +22,7 @@ from fedloom.frozen import Frozen
 from fedloom.names import slug
 
 CARD = "fedloom.json"
+RUN_MARKER = "run.json"  # in a run folder, written each time that its training starts
 FORMAT = 1
 GLOBAL = "global"  # the name of the only part, outside vertical mode
 
@@ -77,15 +78,23 @@ def code_folder(folder: Path, part: str) -> Path:
     return folder / "own_code" / slug(part)
 
 
-def find_model(path: Path) -> Path:
-    """A model folder, a run folder, or a folder of runs, where the newest finished one counts."""
+def find_model(path: Path, *, or_older: bool = False) -> Path:
+    """A model folder, a run folder, or a folder of runs, whose newest must have finished."""
     for folder in (path, path / "model"):
         if (folder / CARD).is_file():
             return folder
-    finished = list(path.glob(f"*/model/{CARD}"))
-    if not finished:
+    marks = [*path.glob(f"*/model/{CARD}"), *path.glob(f"*/{RUN_MARKER}")]
+    marks.sort(key=lambda file: file.stat().st_mtime_ns, reverse=True)
+    runs = [path / file.relative_to(path).parts[0] for file in marks]
+    finished = next((run for run in runs if (run / "model" / CARD).is_file()), None)
+    if finished is None:
         raise InputError(f"There is no finished training or model in {path}.")
-    return max(finished, key=lambda file: file.stat().st_mtime_ns).parent
+    if finished != runs[0] and not or_older:
+        raise InputError(
+            f"The newest training, {runs[0]}, has no model: it failed, or has not finished. "
+            f"To use the one before, name its folder: {finished}."
+        )
+    return finished / "model"
 
 
 def read_card(folder: Path) -> ModelCard:

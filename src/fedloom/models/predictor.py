@@ -1,5 +1,6 @@
 """Scores raw rows with a saved model, through the reader and encoder that trained it."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from fedloom.models.torch import saving, scoring
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
 from fedloom.names import listed, party_title
+
+log = logging.getLogger("fedloom")
 
 
 class Predictor:
@@ -140,6 +143,8 @@ class Predictor:
 
 def raw_scores(network: Network, rows: Rows, features: Features) -> NDArray[np.float64]:
     inputs = rows.inputs(features, network.precision)
+    for note in rows.unfamiliar(features):
+        log.warning("%s", note)
     return scoring.scores(network, Examples.of(inputs, np.zeros(len(rows)), 0))
 
 

@@ -46,10 +46,10 @@ class Assembly(Protocol):
     ) -> tuple[Registration, Features | None]:
         """All that the coordinator is told, and the columns that the site keeps to itself."""
 
-    def agree(
-        self, federation: Federation, registrations: Mapping[str, Registration]
-    ) -> tuple[Features | None, Target, list[str]]:
-        """The shared columns, if there are any, the label, and notes on both."""
+    def columns(
+        self, registrations: Mapping[str, Registration], target: Target, earlier: Earlier | None
+    ) -> tuple[Features | None, tuple[str, ...], list[str]]:
+        """The shared columns, if there are any; those that give the label away; and notes."""
 
     def begin(
         self,

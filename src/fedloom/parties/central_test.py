@@ -1,10 +1,10 @@
 """The coordinator's own test set. It is charted, and never picks a round."""
 
+import logging
+
 import numpy as np
 
-from fedloom.data import sources
 from fedloom.data.schema import Features, Target
-from fedloom.errors import InputError
 from fedloom.methods import metrics
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
@@ -28,9 +28,8 @@ def _test_sets(party: Party) -> dict[tuple[Features, Target], Examples]:
 
 def _read(party: Party, features: Features, target: Target) -> Examples:
     federation = party.federation
-    source = reading.source(federation, federation.test, None)
-    rows = sources.read(source, reading.request(federation, None, expected=features))
-    if not rows.labelled.any():
-        raise InputError("The test set has no row with a label.")
+    rows, notes = reading.test_rows(federation, features)
+    for note in notes:
+        logging.getLogger("fedloom").warning("%s", note)
     inputs = rows.inputs(features, np.dtype(federation.precision))
-    return Examples.of(inputs, rows.targets(target), len(target.classes)).subset(rows.labelled)
+    return Examples.of(inputs, rows.targets(target), len(target.classes))

@@ -13,6 +13,7 @@ from fedloom.config.federation import Federation
 from fedloom.config.values import is_hook
 from fedloom.data import holdout, sources
 from fedloom.data.rows import Request, Rows
+from fedloom.data.schema import Features
 from fedloom.errors import InputError
 from fedloom.names import party_title
 
@@ -59,14 +60,16 @@ def request(federation: Federation, site: str | None, **changes: Any) -> Request
 def site_rows(federation: Federation, site: str, parts: tuple[str, ...] | None = None) -> SiteRows:
     rows = sources.read(site_source(federation, site), request(federation, site, parts=parts))
     title, notes, digest = party_title(site), list(rows.notes), rows.digest
+    rows = rows.recoded(federation.classes)
     if federation.uses_ids and rows.ids is None:
         raise InputError(f"{title} has no IDs, which mode: {federation.mode} needs.")
-    held = holdout.held_out(rows, federation.validation, federation.seed)
+    held = holdout.held_out(rows, federation.validation, federation.seed, by_id=federation.uses_ids)
     # One order, whatever the file's: it decides the batches, and so the model.
     order = np.arange(len(rows)) if rows.ids is None else rows.id_order()
     if federation.has_global_model and not rows.labelled.all():
         notes.append(f"{title}: {(~rows.labelled).sum():,} rows have no label and are left out.")
         order = order[rows.labelled[order]]
+    order = order[~_wild_labels(rows, title, notes)[order]]
     if rows.ids is not None or len(order) < len(rows):
         rows, held = rows.take(order), held[order]
     if federation.validation and held.sum() < limits.MIN_ROWS:
@@ -82,3 +85,22 @@ def site_rows(federation: Federation, site: str, parts: tuple[str, ...] | None =
             "what it sends would give single rows away."
         )
     return SiteRows(rows, held, digest, tuple(notes))
+
+
+def test_rows(federation: Federation, features: Features) -> tuple[Rows, list[str]]:
+    """Those with a label that can be used, and notes on them."""
+    asked = request(federation, None, expected=features)
+    rows = sources.read(source(federation, federation.test, None), asked)
+    notes = rows.unfamiliar(features)
+    usable = rows.labelled & ~_wild_labels(rows, asked.owner, notes)
+    rows = rows if usable.all() else rows.take(np.flatnonzero(usable))
+    return rows.recoded(federation.classes), notes
+
+
+def _wild_labels(rows: Rows, owner: str, notes: list[str]) -> NDArray[np.bool_]:
+    if (wild := rows.wild_labels).any():
+        notes.append(
+            f"{owner} has a label far from all its others in {wild.sum():,} of its rows. They are "
+            "left out, as typing errors or codes for no value."
+        )
+    return wild

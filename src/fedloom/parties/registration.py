@@ -1,11 +1,10 @@
 """What a site registers of its data, and the check that its data is still that."""
 
 import json
-from collections.abc import Mapping
 
 from fedloom.config import hooks
 from fedloom.config.federation import Federation
-from fedloom.data.schema import FeatureProfile, Features, TargetProfile
+from fedloom.data.schema import Features
 from fedloom.errors import ChangedError, InputError
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Receipt, Registration, SiteCounts
@@ -38,15 +37,6 @@ def counts(federation: Federation, name: str, site: reading.SiteRows) -> SiteCou
     )
     check_row_count(federation, name, holding)
     return holding
-
-
-def profiles(
-    registrations: Mapping[str, Registration],
-) -> tuple[dict[str, FeatureProfile], dict[str, TargetProfile]]:
-    return (
-        {site: given.features for site, given in registrations.items() if given.features},
-        {site: given.target for site, given in registrations.items() if given.target},
-    )
 
 
 def check_row_count(federation: Federation, name: str, holding: SiteCounts) -> None:

@@ -28,8 +28,8 @@ def find(federation: Federation, address: str) -> Earlier | None:
             if found is None:
                 return None
             folder, name = found
-        else:
-            folder, name = card.find_model(Path(federation.locate(address))), ""
+        else:  # in a folder of runs, the newest may be this very training
+            folder, name = card.find_model(Path(federation.locate(address)), or_older=True), ""
         model = card.read_card(folder)
         vectors = {key: card.read_vector(folder, key, part) for key, part in model.parts.items()}
     if (card.GLOBAL in model.parts) != federation.has_global_model:

@@ -80,6 +80,7 @@ def compose(
         },
         pairs=_pairs(party, history.mean_influence()),
         overlap=survey.overlap,
+        giveaways=survey.giveaways,
         notes=tuple(notes),
         model_hash=mode.model_hash(party, publication),
         record_hash=history.entries[-1].hash,
@@ -94,7 +95,8 @@ def for_site(summary: Summary, reader: str) -> Summary:
         for name, site in summary.sites.items()
     }
     pairs = tuple(pair for pair in summary.pairs if reader in pair.sites)
-    return summary.model_copy(update={"sites": sites, "pairs": pairs, "overlap": None, "notes": ()})
+    hidden = {"overlap": None, "notes": (), "giveaways": ()}
+    return summary.model_copy(update={"sites": sites, "pairs": pairs, **hidden})
 
 
 def _site(
@@ -106,6 +108,7 @@ def _site(
     rating: dict[str, Any],
 ) -> SiteSummary:
     holding = party.index.holdings[site]
+    registered = party.box.read(Address(site, Step.REGISTER), Registration).message
     shares = [record.shares[site] for record in records if site in record.shares]
     absences = {record.round: record.absent[site] for record in records if site in record.absent}
     last = records[-1].shares.get(site)
@@ -118,7 +121,7 @@ def _site(
         absences=absences,
         metrics=rounds.figures(party, scored.held_out if scored else None),
         alone=rounds.figures(party, evaluation.alone if evaluation else None),
-        notes=party.box.read(Address(site, Step.REGISTER), Registration).message.notes,
+        notes=registered.all_notes(warm=bool(party.index.start_from)),
         **rating,
     )
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from fedloom import modes
 from fedloom.config.federation import Federation
-from fedloom.data import sources
-from fedloom.data.schema import Features, Target
+from fedloom.data.schema import Features, Target, comparison
 from fedloom.errors import ExchangeError, InputError
 from fedloom.exchange import keyring
 from fedloom.exchange.address import prefix
 from fedloom.exchange.messages import Registration
 from fedloom.exchange.store import Store
 from fedloom.methods import blinding, routing
+from fedloom.modes.agreeing import agree
 from fedloom.names import COORDINATOR, listed
 from fedloom.parties import reading, samples
 from fedloom.parties.party import exchange_address
@@ -42,18 +42,22 @@ def check_data(federation: Federation, party: str | None) -> Findings:
         site = reading.site_rows(federation, name)
         findings.registrations[name], own[name] = mode.describe(federation, name, site)
         findings.missing_cells[name] = site.rows.missing_cells
-        findings.notes += findings.registrations[name].notes
         check_own_code(federation, name)
         if federation.uses_ids and site.rows.ids is not None:
             names = blinding.pseudonyms(key, site.rows.ids.tolist())
             ids.append(names[routing.sorting_order(names)])
-    if elsewhere := [name for name in federation.sites if name not in here]:
+    elsewhere = [name for name in federation.sites if name not in here]
+    agreed = None if elsewhere else agree(federation, findings.registrations)
+    warm = bool(agreed.earlier if agreed else federation.start_from)
+    for given in findings.registrations.values():
+        findings.notes += given.all_notes(warm=warm)
+    if agreed is None:
         findings.notes.append(
             f"The data of {listed(elsewhere)} was not read, so the sites were not compared."
         )
         return findings
-    features, target, notes = mode.agree(federation, findings.registrations)
-    findings.notes += notes
+    features, target = agreed.features, agreed.target
+    findings.notes += [*agreed.notes, *comparison.giveaway_notes(agreed.giveaways)]
     if ids:
         overlap = samples.checked_overlap(federation, routing.map_samples(ids))
         held = ", ".join(
@@ -65,8 +69,9 @@ def check_data(federation: Federation, party: str | None) -> Findings:
     if features is not None:
         findings.notes.append(_columns(features))
         if federation.test is not None:
-            request = reading.request(federation, None, expected=features)
-            sources.read(reading.source(federation, federation.test, None), request).targets(target)
+            rows, notes = reading.test_rows(federation, features)
+            rows.targets(target)
+            findings.notes += notes
     return findings
 
 

@@ -1,5 +1,6 @@
 """Shows how far a training is: a bar on a terminal, and elsewhere a line per round."""
 
+from collections.abc import Iterator
 from types import TracebackType
 from typing import Self
 
@@ -7,11 +8,12 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from fedloom.data.schema.comparison import giveaway_notes
 from fedloom.exchange.address import Address
-from fedloom.exchange.messages import Record
+from fedloom.exchange.messages import Record, Registration, SetupFindings
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
-from fedloom.protocol import Post
+from fedloom.protocol import Post, Step
 from fedloom.summary import headline
 
 
@@ -50,6 +52,9 @@ class Progress:
     def turn(self, party: Party) -> None:
         """After `next_round`."""
         turn = party.turn()
+        if turn.number == 1:
+            for note in _setup_notes(party):
+                self._console.print(Text(note))
         done = turn.rounds_done
         text = "picking the best round" if turn.stop else f"round {turn.round} of {self._rounds}"
         if party.name == COORDINATOR and done:
@@ -59,3 +64,13 @@ class Progress:
             elif record.validation and done > 1:
                 text += f"; held-out {headline(record.validation)}"
         self.say(text, done)
+
+
+def _setup_notes(party: Party) -> Iterator[str]:
+    for site in party.sites if party.name == COORDINATOR else [party.name]:
+        given = party.box.read(Address(site, Step.REGISTER), Registration).message
+        yield from given.all_notes(warm=bool(party.index.start_from))
+        yield from giveaway_notes(given.giveaways if party.name == site else ())
+    if party.name == COORDINATOR:
+        findings = party.index_letter.attached("survey", SetupFindings)
+        yield from (*findings.notes, *giveaway_notes(findings.giveaways))

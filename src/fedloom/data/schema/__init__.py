@@ -1,4 +1,9 @@
-"""What a site tells the coordinator about its data, and what all sites then agree on."""
+"""From a table to arrays that mean the same at every site.
+
+A site describes its columns in a profile (`tails`, `leaks`). Profiles add up (`sums`). The total
+gives the features and the target (`agreement`, `classes`), beside which a site can hold its own
+(`comparison`). Then it encodes its rows by them (`encoding`). Here are the values that travel.
+"""
 
 from typing import Annotated, Literal
 
@@ -10,7 +15,9 @@ from fedloom.frozen import Frozen
 
 MAX_TEXT = 1_000  # characters in the name of a column, category or class
 MAX_CATEGORIES = 200  # of one column; the rest share the encoding of an unseen one
+MAX_SENTINELS = 10  # of one column
 MAX_MAGNITUDE = 1e100  # of a cell; squares, summed over all rows, still fit a float64
+MAX_DEVIATIONS = 100.0  # a model's inputs are cut off here, so that a long tail cannot overflow it
 
 Kind = Literal["number", "category", "date"]
 Form = Literal["table", "array", "integer array", "loader"]
@@ -20,6 +27,7 @@ _Count = Annotated[int, Field(ge=0, le=limits.MAX_ROWS)]
 _Mean = Annotated[float, Field(ge=-2 * MAX_MAGNITUDE, le=2 * MAX_MAGNITUDE)]
 _Deviation = Annotated[float, Field(ge=0, le=4 * MAX_MAGNITUDE)]
 _Spellings = Annotated[tuple[_Text, ...], Field(max_length=100)]
+_Sentinels = Annotated[tuple[_Mean, ...], Field(max_length=MAX_SENTINELS)]
 _Shape = Annotated[tuple[_Count, ...], Field(max_length=16)]
 
 
@@ -27,13 +35,17 @@ class Moments(Frozen):
     count: int = Field(ge=limits.MIN_ROWS, le=limits.MAX_ROWS)
     mean: _Mean
     deviation: _Deviation
+    kurtosis: int = Field(4, ge=1, le=2 * limits.MAX_ROWS)
 
 
 class ColumnProfile(Frozen):
     name: _Text
     kind: Kind | Literal["empty", "identifier"]
     missing: _Count = 0
-    moments: Moments | None = None  # dates count in days since 1970
+    moments: Moments | None = None  # without the wild values; dates count in days since 1970
+    sentinels: _Sentinels = ()  # wild values that enough rows share to name them
+    wild: _Count = 0  # cells with any other wild value
+    gives_label: bool | None = None  # None: the site's labels cannot show it
     categories: dict[_Text, _Count] = Field(default_factory=dict, max_length=MAX_CATEGORIES)
 
 
@@ -56,6 +68,8 @@ class Column(Frozen):
     kind: Kind
     mean: _Mean = 0.0
     deviation: _Deviation = 0.0
+    reach: float | None = Field(None, ge=0)  # in deviations; a value beyond counts as missing
+    sentinels: _Sentinels = ()  # and so do these
     categories: tuple[_Text, ...] = Field((), max_length=MAX_CATEGORIES)
     flags_missing: bool = False  # one more input says whether the cell was empty
 

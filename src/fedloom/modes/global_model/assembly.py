@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fedloom.config.federation import Federation
-from fedloom.data import agreement
-from fedloom.data.schema import Features, Target
+from fedloom.data.schema import Features, Target, agreement, comparison
 from fedloom.errors import InputError
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.history import model_letter
@@ -17,9 +16,10 @@ from fedloom.exchange.messages import (
     Share,
 )
 from fedloom.methods.weighting import verdicts
+from fedloom.models.card import GLOBAL
 from fedloom.modes.global_model.weighing import memory
 from fedloom.modes.global_model.weighing import weigh as weigh
-from fedloom.names import listed
+from fedloom.names import listed, party_title
 from fedloom.parties import registration
 from fedloom.parties.party import Party
 from fedloom.parties.pieces import Piece
@@ -28,23 +28,29 @@ from fedloom.parties.start import Earlier
 
 
 def describe(federation: Federation, name: str, site: SiteRows) -> tuple[Registration, None]:
+    profile = site.rows.feature_profile(~site.held)
     return Registration(
         holding=registration.counts(federation, name, site),
-        features=site.rows.feature_profile(~site.held),
+        features=profile,
         target=site.rows.target_profile(~site.held),
-        notes=site.notes,
+        notes=(*site.notes, *comparison.wild_notes(party_title(name), profile)),
     ), None
 
 
-def agree(
-    federation: Federation, registrations: Mapping[str, Registration]
-) -> tuple[Features, Target, list[str]]:
-    features, targets = registration.profiles(registrations)
-    if silent := [site for site in registrations if site not in features or site not in targets]:
+def columns(
+    registrations: Mapping[str, Registration], target: Target, earlier: Earlier | None
+) -> tuple[Features, tuple[str, ...], list[str]]:
+    profiles = {s: r.features for s, r in registrations.items() if r.features and r.target}
+    if silent := [site for site in registrations if site not in profiles]:
         raise InputError(f"Site {listed(silent)} registered no columns or no labels.")
-    target, notes = agreement.agree_target(targets, federation.task, federation.label)
-    agreed, more = agreement.agree_features(features)
-    return agreed, target, [*notes, *more]
+    if earlier is None:
+        features, notes = agreement.agree_features(profiles)
+    else:
+        features = earlier.model.parts[GLOBAL].features
+        notes = agreement.earlier_features(features, profiles)
+    if features.shape == (0,):
+        raise InputError(" ".join(["The sites share no column to learn from.", *notes[:10]]))
+    return features, agreement.giveaways(features, len(target.classes), profiles.values()), notes
 
 
 def begin(

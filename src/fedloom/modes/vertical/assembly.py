@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from fedloom.config.federation import Federation
 from fedloom.config.learning import Model
-from fedloom.data import agreement
-from fedloom.data.schema import Features, Target
+from fedloom.data.schema import Features, Target, agreement, comparison
 from fedloom.errors import InputError
 from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
@@ -50,20 +49,22 @@ def describe(
     if federation.share_models and features is not None:
         shared = SharedModel(features=features, type=spec.type, hidden=spec.hidden)
     return Registration(
-        holding=holding, features=None, target=target, model=shared, notes=(*site.notes, *notes)
+        holding=holding,
+        features=None,
+        target=target,
+        model=shared,
+        notes=(*site.notes, *comparison.wild_notes(party_title(name), profile)),
+        column_notes=tuple(notes),
+        giveaways=agreement.giveaways(features, 0, [profile]) if features else (),
     ), features
 
 
-def agree(
-    federation: Federation, registrations: Mapping[str, Registration]
-) -> tuple[None, Target, list[str]]:
-    targets = registration.profiles(registrations)[1]
-    if not targets:
-        raise InputError(f"No site has the label '{federation.label}'.")
-    target, notes = agreement.agree_target(targets, federation.task, federation.label)
+def columns(
+    registrations: Mapping[str, Registration], target: Target, earlier: Earlier | None
+) -> tuple[None, tuple[str, ...], list[str]]:
     if not any(given.holding.has_features for given in registrations.values()):
         raise InputError("No site has a column to learn from.")
-    return None, target, notes
+    return None, tuple(name for given in registrations.values() for name in given.giveaways), []
 
 
 def begin(

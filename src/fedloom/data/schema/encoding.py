@@ -1,0 +1,84 @@
+"""A table's columns as model inputs, and what about them the model has not seen the like of."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import DTypeLike, NDArray
+
+from fedloom.data.columns import Cells, Numbers, Words
+from fedloom.data.rows import Floats
+from fedloom.data.schema import MAX_DEVIATIONS, Column, comparison, tails
+from fedloom.data.schema.compact import NO_CATEGORY, CompactInputs
+
+_BLOCK = 8192  # rows encoded at a time, so that the strided writes stay in the cache
+_MOST_DENSE = 2**20  # inputs of a table that is kept expanded, which makes its batches quicker
+
+
+def encode(
+    columns: Sequence[tuple[Column, Cells]], count: int, dtype: DTypeLike
+) -> NDArray[Any] | CompactInputs:
+    """A missing or wild number becomes the mean, and an unseen or rare category all zeros."""
+    widths = [column.width for column, _ in columns]
+    is_word = np.array([column.kind == "category" for column, _ in columns], bool)
+    places = np.flatnonzero(np.repeat(~is_word, widths))
+    numbers = np.zeros((count, len(places)), dtype)
+    for start in range(0, count, _BLOCK):
+        rows, offset = slice(start, start + _BLOCK), 0
+        for column, cells in columns:
+            if isinstance(cells, Numbers):
+                _standardise(cells.at(rows), column, numbers[rows, offset:])
+                offset += column.width
+    if not is_word.any():
+        return numbers
+    codes = [_slots(c, cells) for c, cells in columns if isinstance(cells, Words)]
+    starts = np.cumsum([0, *widths[:-1]])[is_word]
+    compact = CompactInputs(sum(widths), numbers, places, np.column_stack(codes), starts)
+    return compact if count * compact.width > _MOST_DENSE else compact.expanded(np.arange(count))
+
+
+def unfamiliar(owner: str, column: Column, cells: Cells) -> Iterator[str]:
+    title, missing = f"{owner}: column '{column.name}'", cells.missing
+    if missing == len(cells):
+        yield f"{title} is empty."
+    elif isinstance(cells, Words):
+        known = np.count_nonzero(_slots(column, cells) < len(column.categories))
+        if known < (len(cells) - missing) / 2:
+            yield f"{title} mostly holds categories that the model does not know."
+    elif column.deviation:
+        values = cells.at()
+        values = values[~np.isin(values, column.sentinels)]
+        distances = np.abs(values - column.mean) / column.deviation
+        if far := np.count_nonzero(distances > (column.reach or MAX_DEVIATIONS)):
+            fate = "count as missing" if column.reach else "are cut off"
+            yield (
+                f"{title} is far outside what the model saw in {far:,} of {len(cells):,} rows. "
+                f"These cells {fate}."
+            )
+        elif column.kind == "number":
+            yield from comparison.beside_model(
+                f"in {owner[0].lower()}{owner[1:]}", tails.moments(values), column
+            )
+
+
+def _slots(column: Column, cells: Words) -> NDArray[np.uint8]:
+    """Which of the column's inputs each row sets."""
+    known = pa.array([*column.categories, *[""] * column.flags_missing], cells.keys.type)
+    found = pc.index_in(cells.keys, known).fill_null(NO_CATEGORY)
+    return np.array(found.to_numpy(), np.uint8)[cells.codes]
+
+
+def _standardise(values: Floats, column: Column, out: NDArray[Any]) -> None:
+    absent = np.isnan(values)
+    for sentinel in column.sentinels:
+        absent |= values == sentinel
+    if column.deviation:  # a model has learnt nothing about a column that never varied
+        scaled = (values - column.mean) / column.deviation
+        if column.reach:
+            absent |= np.abs(scaled) > column.reach
+        scaled[absent] = 0
+        out[:, 0] = scaled.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS, out=scaled)
+    if column.flags_missing:
+        out[:, 1] = absent

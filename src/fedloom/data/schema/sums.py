@@ -1,0 +1,85 @@
+"""A site's statistics as whole numbers that add up over sites. The coordinator needs no more."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fedloom.data import spelling
+from fedloom.data.schema import FeatureProfile, Moments, TargetProfile
+
+Sums = Counter[tuple[str, str]]  # by the column's key and the statistic
+LABEL = ""  # no column has this key
+OCTAVE = 16  # steps in the logarithm of a site's deviation
+_UNIT = 2**128  # fixed point: no sum is rounded, so a small deviation survives a large mean
+
+
+class Spread(NamedTuple):
+    mean: float
+    deviation: float
+    reach: float  # in deviations
+
+
+def of_features(profile: FeatureProfile) -> Sums:
+    sums = Sums()
+    for column in profile.columns:
+        own = {
+            "missing": column.missing,
+            "judged": int(column.gives_label is not None),
+            "gives label": int(bool(column.gives_label)),
+            **{f"={category}": count for category, count in column.categories.items()},
+            **_powers(column.moments),
+        }
+        key = spelling.key(column.name)
+        sums.update({(key, statistic): value for statistic, value in own.items()})
+    return sums
+
+
+def of_target(profile: TargetProfile) -> Sums:
+    sums = Sums({(LABEL, name): value for name, value in _powers(profile.moments).items()})
+    for name, count in profile.counts.items():
+        sums[LABEL, f"={spelling.value_key(name)}"] += count
+    return sums
+
+
+def added(parts: Iterable[Sums]) -> Sums:
+    total = Sums()
+    for part in parts:
+        total.update(part)  # `+` would drop negative sums
+    return total
+
+
+def rows_of(sums: Sums, key: str, category: str) -> int:
+    return sums[key, f"={category}"]
+
+
+def spread(sums: Sums, key: str) -> Spread | None:
+    n, first, second, third, fourth = (sums[key, f"power {power}"] for power in range(5))
+    if not n:
+        return None
+    squares = n * second - first**2
+    mean, deviation = first / (n * _UNIT), math.isqrt(squares) / (n * _UNIT)
+    if deviation <= 1e-14 * abs(mean):  # rounding gives a constant column a tiny one
+        return Spread(mean, 0.0, 0.0)
+    fourths = n**3 * fourth - 4 * n**2 * first * third + 6 * n * first**2 * second - 3 * first**4
+    # Four times the kurtosis is 16 for a bell curve, and far beyond the end of any long tail.
+    return Spread(mean, deviation, float(max(16, 4 * fourths // squares**2)))
+
+
+def _powers(moments: Moments | None) -> dict[str, int]:
+    """Sums of the values' powers, as if they were not skewed, and of their scale's logarithm."""
+    if moments is None:
+        return {}
+    mean, variance = round(moments.mean * _UNIT), round(moments.deviation * _UNIT) ** 2
+    means = (
+        1,
+        mean,
+        mean**2 + variance,
+        mean**3 + 3 * mean * variance,
+        mean**4 + 6 * mean**2 * variance + moments.kurtosis * variance**2,
+    )
+    sums = {f"power {power}": moments.count * value for power, value in enumerate(means)}
+    if moments.deviation > 1e-12 * abs(moments.mean):
+        scale = round(OCTAVE * math.log2(moments.deviation))
+        sums |= {f"scale {power}": scale**power for power in range(3)}
+    return sums

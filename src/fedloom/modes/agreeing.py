@@ -1,0 +1,40 @@
+"""What the coordinator makes of the sites' registrations, for `index` and for `check`."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fedloom import modes
+from fedloom.config.federation import Federation
+from fedloom.data.schema import Features, Target, agreement
+from fedloom.errors import InputError
+from fedloom.exchange.messages import Registration
+from fedloom.parties import start
+from fedloom.parties.registration import check_row_count
+
+
+class Agreed(NamedTuple):
+    features: Features | None  # None where each site has its own
+    target: Target
+    earlier: start.Earlier | None
+    giveaways: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def agree(federation: Federation, registrations: Mapping[str, Registration]) -> Agreed:
+    for site, given in registrations.items():
+        check_row_count(federation, site, given.holding)
+    labels = {site: given.target for site, given in registrations.items() if given.target}
+    if not labels:
+        raise InputError(f"No site has the label '{federation.label}'.")
+    target, notes = agreement.agree_target(
+        labels, federation.task, federation.label, list(federation.classes)
+    )
+    address = federation.start_from
+    earlier = start.find(federation, address) if address else None
+    if earlier is not None:
+        target = earlier.model.target
+        agreement.require_classes(target, labels)
+    elif address:
+        notes.append(f"{address} does not exist yet, so training started cold.")
+    features, giveaways, more = modes.assembly(federation).columns(registrations, target, earlier)
+    return Agreed(features, target, earlier, giveaways, (*notes, *more))
