@@ -7,7 +7,7 @@ COPY pyproject.toml /
 RUN python3 -c "import tomllib; project = tomllib.load(open('/pyproject.toml', 'rb'))['project']; \
 print(*project['dependencies'], sep='\n')" > /requirements.txt
 
-FROM ${BASE_IMAGE}
+FROM ${BASE_IMAGE} AS dependencies
 # TORCH=cpu takes PyTorch without CUDA. Nothing else comes from its index.
 ARG TORCH
 ARG TORCH_INDEX=https://download.pytorch.org/whl
@@ -25,6 +25,7 @@ RUN python3 -m venv /opt/fedloom \
     && if [ -n "$TORCH" ]; then pip install --no-deps --index-url "$TORCH_INDEX/$TORCH" torch; fi \
     && pip install -r /opt/fedloom/requirements.txt boto3 setuptools
 
+FROM dependencies
 COPY . /tmp/source
 RUN pip install --no-deps --no-build-isolation /tmp/source && rm -r /tmp/source
 

@@ -4,8 +4,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # TORCH=cpu takes PyTorch without CUDA. Nothing else comes from its index.
 TORCH_INDEX ?= https://download.pytorch.org/whl
 INSTALL_TORCH := $(if $(TORCH),$(INSTALL) --no-deps --index-url $(TORCH_INDEX)/$(TORCH) torch)
+# Tests start hundreds of processes, and each would compile fedloom anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo deploy test test-integration lint install components constraints
+.PHONY: demo deploy test pytest test-integration lint install components constraints
 
 demo: .venv/.installed
 	$(BIN)/fedloom demo
@@ -17,8 +19,13 @@ deploy:
 	kubectl kustomize manifests/$(MANIFESTS) | sed 's|image: fedloom$$|image: $(IMAGE)|' \
 		| kubectl apply $(if $(NAMESPACE),--namespace=$(NAMESPACE)) -f -
 
-test: lint
-	$(BIN)/pytest -n 2
+# mypy keeps one core busy, so the tests start beside it.
+test: install
+	$(MAKE) --no-print-directory -j 2 lint pytest
+
+# Neighbours stay on one worker, which so makes a file's fixtures once.
+pytest: install
+	$(BIN)/pytest -n 2 --dist worksteal
 
 # Needs the programs that .ci/run installs. A test whose program is missing skips, unless CI=true.
 test-integration: install .tools/kfp-2.15

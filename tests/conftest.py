@@ -1,3 +1,4 @@
+import functools
 import inspect
 import os
 
@@ -5,6 +6,7 @@ import hypothesis
 import pytest
 
 from fedloom import threads
+from fedloom.tracking import sqlite
 
 pytest_plugins = [
     f"tests.support.{name}" for name in ("services", "buckets", "containers", "web", "kfp_api")
@@ -18,6 +20,8 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # KFP calls inspect.stack() for each setting of each task. For a frame with no file, such as an
 # xdist worker's, that would search all modules each time: seconds for one pipeline.
 inspect.modulesbyfile.update(dict.fromkeys(("<string>", "<remote exec>", "<frozen runpy>"), "sys"))
+# MLflow's migrations give the same tables each time, and dozens of tests make a new store.
+sqlite._new_store = functools.cache(sqlite._new_store)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

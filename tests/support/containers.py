@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.kfp_local import Cluster
+from tests.support.kfp_local import SHARED_TORCH, Cluster
 from tests.support.services import ROOT, free_ports, program, serving
 
 PODMAN_ENV = {"CONTAINERS_CONF": str(ROOT / ".ci/containers.conf")}
@@ -60,6 +60,7 @@ def serving_container(container, image, volumes, folder, ready):
     command = [program("podman"), "run", f"--name={name}", "--read-only", "--cap-drop=ALL"]
     command += ["--read-only-tmpfs=false", "--tmpfs=/tmp:mode=1777"]
     command += [f"--env={key}={value}" for key, value in env.items()]
+    volumes = volumes | {source: f"{how['bind']}:ro" for source, how in SHARED_TORCH.items()}
     command += [f"--volume={source}:{target}" for source, target in volumes.items()]
     probe = url + container["readinessProbe"]["httpGet"]["path"]
     try:

@@ -25,6 +25,7 @@ LOCKED_DOWN = {
     "security_opt": ["no-new-privileges"],
     "network_mode": "host",
 }
+SHARED_TORCH = {str(ROOT / ".tools/torch"): {"bind": "/torch", "mode": "ro"}}  # see .ci/image
 
 
 @dataclass
@@ -145,7 +146,7 @@ def _main(job):
         empty_claim = job["detached"].get(command[command.index("--function_to_execute") + 1])
         own = _mounts(settings.get(current["executor"], {}), job["cluster"], empty_claim)
         container = client.containers.run(
-            image, command, volumes=volumes | own, detach=True, **options
+            image, command, volumes=volumes | own | SHARED_TORCH, detach=True, **options
         )
         try:
             while container.status in ("created", "running"):  # podman's own wait spins a core

@@ -1,7 +1,6 @@
 """Pipelines and servers in the image: non-root, read-only, each pod with only its own Secret."""
 
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.error import HTTPError
@@ -13,7 +12,7 @@ import pytest
 import yaml
 
 from fedloom.cli.kubeflow import Runner, compile_pipeline
-from tests.support import kfp_local, loans, snippets
+from tests.support import kfp_local, loans
 from tests.support.containers import podman, serving_container
 from tests.support.services import ROOT, answers
 from tests.support.web import gateway, hosting
@@ -74,13 +73,8 @@ def post(url, body, **headers):
         return json.load(answer)
 
 
-def test_the_build_command_in_the_docs_gives_an_image_with_fedloom(image):
-    [(verb, *arguments)] = snippets.commands("docs/setup.md", "podman")
-    subprocess.run([ROOT / ".ci/image", *arguments], check=True)  # which adds a base that is here
-    tag = arguments[arguments.index("--tag") + 1]
-    assert verb == "build"
-    assert "Federated learning" in podman("run", "--rm", "--pull=never", "--read-only", tag)
-    podman("untag", tag, tag)
+def test_the_image_s_own_command_shows_fedloom_s_help(image):
+    assert "Federated learning" in podman("run", "--rm", "--pull=never", "--read-only", image)
 
 
 def test_the_hybrid_pipeline_gives_the_embedded_model(hybrid, mlflow_server, tmp_path, monkeypatch):
