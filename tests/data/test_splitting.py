@@ -103,10 +103,37 @@ def test_an_impossible_split_says_why(tmp_path, keys, cause):
         sites(tmp_path, **keys)
 
 
+def test_the_only_row_of_a_class_stays_out_of_the_test_file(tmp_path):
+    table = TABLE.assign(sick=[*TABLE.sick[:-8], *"abcdefgh"])
+    federation, tables = sites(tmp_path, table, test=0.4)
+    test = pd.read_csv(tmp_path / federation.test)
+    assert set(test.sick) == {"yes", "no"}
+    assert set(pd.concat(tables.values()).sick) == set(table.sick)
+
+
+@pytest.mark.parametrize(
+    ("small", "sizes"), [("a" * 6 + "b" * 5, [11, 12, 277]), ("aaa", [15, 285])]
+)
+def test_values_with_too_few_rows_share_a_site(tmp_path, small, sizes):
+    cities = list((small + "c" * 12).ljust(300, "d"))
+    done = split(TABLE.assign(city=cities), tmp_path, Plan(label="sick", by="city"))
+    assert (sorted(done.rows.values()), done.rows["others"]) == (sizes, sizes[0])
+    assert "the site 'others' holds" in done.notes[0]
+
+
+def test_the_command_leaves_no_files_that_cannot_be_trained_on(saved, tmp_path):
+    path, out = saved(TABLE[:40].to_csv(index=False)), tmp_path / "out"
+    error = invoke("split", path, "--label", "sick", "-o", str(out), "--sites", "8").error
+    assert "Nothing was written" in error
+    assert "needs at least 10" in error
+    assert not list(out.iterdir())
+
+
 def test_the_command_takes_format_options(saved, tmp_path):
-    path = saved("age,sick\n" + "-9,0\n40,1\n" * 9, "clinic.csv")
+    path = saved("age,ward,sick\n" + "-9,1,0\n40,2,1\n" * 30, "clinic.csv")
     arguments = ["split", path, "--label", "sick", "-o", str(tmp_path / "out"), "--format"]
     assert "format.dates" in invoke(*arguments, "dates=x").error
-    assert "fedloom run" in invoke(*arguments, "missing=-9").out
-    assert pd.read_csv(tmp_path / "out" / "site-1.csv").age.isna().sum() == 3
-    assert yaml.safe_load((tmp_path / "out" / "federation.yaml").read_text())["name"] == "clinic"
+    assert "fedloom run" in invoke(*arguments, "missing=-9", "--format", "categories=[ward]").out
+    assert pd.read_csv(tmp_path / "out" / "site-1.csv").age.isna().sum() == 10
+    keys = yaml.safe_load((tmp_path / "out" / "federation.yaml").read_text())
+    assert (keys["name"], keys["format"]["categories"]) == ("clinic", ["ward"])

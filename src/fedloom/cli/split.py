@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from fedloom.cli.options import Format
+from fedloom.errors import InputError
 
 if TYPE_CHECKING:
     from fedloom.config.learning import Task
@@ -67,9 +68,21 @@ def split(
         format=FileFormat.parse(options or ()),
         seed=seed,
     )
-    done = splitting.split(data, out, plan)
+    done = splitting.split(data, out, plan, _require_trainable)
     for note in done.notes:
         typer.echo(note, err=True)
     for site, path in done.sites.items():
         typer.echo(f"{site}: {done.rows[site]:,} rows in {path}")
     typer.echo(f"Train with: fedloom run {shlex.quote(str(done.federation))}")
+
+
+def _require_trainable(file: Path) -> None:
+    from fedloom.config import loading
+    from fedloom.runners import checking
+
+    try:
+        checking.check_data(loading.load(file), None)
+    except InputError as error:
+        raise InputError(
+            f"Nothing was written, since it could not be trained on. {error}"
+        ) from None

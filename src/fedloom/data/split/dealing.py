@@ -4,7 +4,8 @@ import numpy as np
 
 from fedloom import limits
 from fedloom.data.labels import Labelled
-from fedloom.data.rows import Indices
+from fedloom.data.rows import Indices, Mask
+from fedloom.errors import InputError
 
 Groups = dict[str, Indices]
 OVERLAPS = {"horizontal": 0.0, "vertical": 1.0, "hybrid": 0.3}  # unless one is given
@@ -21,29 +22,37 @@ def strata(rows: Labelled) -> Indices:
 def set_aside(
     strata: Indices, share: float, random: np.random.Generator
 ) -> tuple[Indices, Indices]:
-    """That share of each stratum, and the other rows."""
+    """That share of each stratum, but never all of one, and the other rows."""
     order = _shuffled_within(strata, np.arange(len(strata)), random)
     chosen = np.diff(np.floor(np.arange(len(order) + 1) * share + 0.5)) > 0
+    chosen &= np.isin(strata[order], strata[order[~chosen]])  # a model must know each class
     return np.sort(order[chosen]), np.sort(order[~chosen])
 
 
 def deal(
-    strata: Indices,
-    rows: Indices,
-    sites: list[str],
-    skew: float | None,
-    random: np.random.Generator,
+    strata: Indices, rows: Indices, sites: int, skew: float | None, random: np.random.Generator
 ) -> Groups:
     """Evenly, or each stratum in shares drawn from a Dirichlet distribution."""
+    if len(rows) < sites:
+        raise InputError(f"{len(rows):,} rows are too few for {sites} sites.")
     order = _shuffled_within(strata, rows, random)
-    owners = np.arange(len(order)) % len(sites)
+    owners = np.arange(len(order)) % sites
     if skew is not None:
         for stratum in np.unique(strata[order]):
             members = strata[order] == stratum
-            shares = random.dirichlet(np.full(len(sites), skew))
-            owners[members] = random.choice(len(sites), members.sum(), p=shares)
-        _top_up(owners, len(sites), random)
-    return {site: np.sort(order[owners == number]) for number, site in enumerate(sites)}
+            shares = random.dirichlet(np.full(sites, skew))
+            owners[members] = random.choice(sites, members.sum(), p=shares)
+        _top_up(owners, sites, random)
+    return {f"site-{n + 1}": np.sort(order[owners == n]) for n in range(sites)}
+
+
+def too_small(groups: Groups, labelled: Mask) -> list[str]:
+    """The smallest groups, as many as must be put together for each site to be able to train."""
+    sizes = {name: int(labelled[rows].sum()) for name, rows in groups.items()}
+    ranked = sorted(sizes, key=sizes.__getitem__)
+    count = sum(size < limits.MIN_ROWS for size in sizes.values())
+    are_enough = sum(sizes[name] for name in ranked[:count]) >= limits.MIN_ROWS
+    return ranked[: count if are_enough or not count else count + 1]
 
 
 def overlapping(groups: Groups, share: float, random: np.random.Generator) -> Groups:

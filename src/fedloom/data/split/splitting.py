@@ -1,7 +1,7 @@
 """One table into the files of several sites, and the federation file that trains on them."""
 
-import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,13 @@ from fedloom import limits, seeds
 from fedloom.config.files import FileFormat
 from fedloom.config.learning import Task
 from fedloom.data.predictions import write_csv
-from fedloom.data.rows import Indices, Request
+from fedloom.data.rows import Indices, Mask, Request
 from fedloom.data.spelling import key, tidy, value_key
 from fedloom.data.split import dealing, respelling
 from fedloom.data.split.dealing import Groups
 from fedloom.data.tables import TableRows
 from fedloom.errors import InputError
-from fedloom.names import COORDINATOR, slug
+from fedloom.names import COORDINATOR, listed, slug
 
 FEDERATION_FILE = "federation.yaml"
 
@@ -70,8 +70,13 @@ class Split:
     notes: list[str]
 
 
-def split(source: Any, folder: str | os.PathLike[str], plan: Plan) -> Split:
-    """Splits a path, an address or a DataFrame into `folder`. No file is ever replaced."""
+def split(
+    source: Any, folder: Path, plan: Plan, check: Callable[[Path], object] | None = None
+) -> Split:
+    """Splits a path, an address or a DataFrame into `folder`. No file is ever replaced.
+
+    `check` gets the federation file. If it raises, the files are removed again.
+    """
     request = Request(
         "The table",
         plan.label,
@@ -92,9 +97,15 @@ def split(source: Any, folder: str | os.PathLike[str], plan: Plan) -> Split:
     test, kept = dealing.set_aside(strata, plan.test, random)
     if plan.test and not len(test):
         raise InputError(f"A test share of {plan.test:g} of {len(table):,} rows is no row.")
-    groups = _deal(table, strata, kept, plan, random)
-    if plan.by and (by := _named(table, plan.by)) not in (label, id_name):
-        table = table.drop(columns=by)  # it would be constant at each site
+    notes = rows.notes
+    if plan.by:
+        by = _named(table, plan.by)
+        groups = _by_value(table[by], kept, rows.labelled, notes)
+        if by not in (label, id_name):
+            table = table.drop(columns=by)  # it would be constant at each site
+    else:
+        groups = dealing.deal(strata, kept, plan.sites or 3, plan.skew, random)
+    groups = dealing.overlapping(groups, plan.overlap or dealing.OVERLAPS[plan.mode], random)
     columns = _columns(list(table.columns), {label, id_name}, list(groups), plan)
     paths = {site: f"{slug(site.lower())}.csv" for site in groups}
     tables = {paths[site]: table.iloc[groups[site]][columns[site]] for site in groups}
@@ -105,11 +116,10 @@ def split(source: Any, folder: str | os.PathLike[str], plan: Plan) -> Split:
         keys["test"] = "test-set.csv" if "test.csv" in tables else "test.csv"
         tables[keys["test"]] = table.iloc[test]
     keys["sites"] = {site: {"data": path} for site, path in paths.items()}
-    folder = Path(folder)
-    _write(folder, tables, keys)
+    _write(folder, tables, keys, check)
     sites = {site: folder / path for site, path in paths.items()}
     counts = {site: len(members) for site, members in groups.items()}
-    return Split(folder / FEDERATION_FILE, sites, counts, rows.notes)
+    return Split(folder / FEDERATION_FILE, sites, counts, notes)
 
 
 def safe_name(value: str) -> str:
@@ -134,31 +144,27 @@ def _add_ids(table: pd.DataFrame) -> str:
     return name
 
 
-def _deal(
-    table: pd.DataFrame, strata: Indices, kept: Indices, plan: Plan, random: np.random.Generator
-) -> Groups:
-    if plan.by:
-        groups = _by_value(table[_named(table, plan.by)], kept)
-    else:
-        names = [f"site-{number}" for number in range(1, (plan.sites or 3) + 1)]
-        if len(kept) < len(names):
-            raise InputError(f"{len(kept):,} rows are too few for {len(names)} sites.")
-        groups = dealing.deal(strata, kept, names, plan.skew, random)
-    return dealing.overlapping(groups, plan.overlap or dealing.OVERLAPS[plan.mode], random)
-
-
-def _by_value(cells: "pd.Series[Any]", kept: Indices) -> Groups:
-    written = cells.iloc[kept].astype(str).where(cells.iloc[kept].notna(), "")
+def _by_value(cells: "pd.Series[Any]", kept: Indices, labelled: Mask, notes: list[str]) -> Groups:
+    written = cells.iloc[kept]
     codes, values = pd.factorize(written.map(value_key), sort=True)
     if len(values) > limits.MAX_SITES:
         raise InputError(f"Column '{cells.name}' has {len(values):,} values, too many for sites.")
     groups: Groups = {}
+
+    def add(name: str, members: Indices, suffix: int) -> str:
+        while name.lower() in map(str.lower, groups):  # their files would have one name
+            name = f"{name}-{suffix}"
+        groups[name] = members
+        return name
+
     for code in range(len(values)):
         members = np.flatnonzero(codes == code)
-        name = safe_name(written.iloc[members[0]])
-        while name.lower() in map(str.lower, groups):  # their files would have one name
-            name = f"{name}-{code}"
-        groups[name] = kept[members]
+        add(safe_name(written.iloc[members[0]]), kept[members], code)
+    if small := dealing.too_small(groups, labelled):
+        name = add("others", np.sort(np.concatenate([groups.pop(name) for name in small])), 2)
+        notes.append(
+            f"A site needs {limits.MIN_ROWS} rows, so the site '{name}' holds {listed(small[:20])}."
+        )
     return groups
 
 
@@ -176,8 +182,11 @@ def _columns(
 
 def _federation(plan: Plan, rows: TableRows, label: str, id_name: str | None) -> dict[str, Any]:
     # A few rows of a column may look like numbers though the whole column does not.
-    codes = [name for name, cells in rows.columns.items() if respelling.needs_declaring(cells)]
-    options = {"categories": codes, "missing": list(plan.format.missing)}
+    declared = set(map(key, plan.format.categories))
+    codes = [
+        n for n, c in rows.columns.items() if key(n) in declared or respelling.needs_declaring(c)
+    ]
+    options = {"categories": codes, "missing": plan.format.missing}
     keys = {
         "name": safe_name(plan.name),
         "mode": plan.mode != "horizontal" and plan.mode,
@@ -189,7 +198,12 @@ def _federation(plan: Plan, rows: TableRows, label: str, id_name: str | None) ->
     return {name: value for name, value in keys.items() if value}
 
 
-def _write(folder: Path, tables: dict[str, pd.DataFrame], keys: dict[str, Any]) -> None:
+def _write(
+    folder: Path,
+    tables: dict[str, pd.DataFrame],
+    keys: dict[str, Any],
+    check: Callable[[Path], object] | None,
+) -> None:
     """Claims every name before it writes, and leaves nothing behind if it cannot finish."""
     claimed: list[Path] = []
     try:
@@ -201,6 +215,8 @@ def _write(folder: Path, tables: dict[str, pd.DataFrame], keys: dict[str, Any]) 
             write_csv(table, folder / name)
         document = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
         (folder / FEDERATION_FILE).write_text(document, encoding="utf-8")
+        if check:
+            check(folder / FEDERATION_FILE)
         claimed.clear()
     except FileExistsError as error:
         raise InputError(f"{error.filename} exists already. Choose another folder.") from None
