@@ -21,7 +21,7 @@ from fedloom.steps.perform import perform
 
 
 def register(folder: str) -> float:
-    for library in ("fedloom.data.tables", "chardet", "pandas"):  # imports count on neither side
+    for library in ("fedloom.data.tables", "fedloom.data.read.formats", "chardet"):  # untimed
         importlib.import_module(library)
 
     party = federations.reopened(folder).party("s0")

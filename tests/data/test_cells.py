@@ -8,6 +8,7 @@ import pytest
 
 from fedloom.config.files import FileFormat
 from fedloom.errors import InputError
+from tests.support.commands import invoke
 from tests.support.tables import agree, everything, patients, read
 
 
@@ -175,3 +176,12 @@ def test_a_frame_keeps_its_types_and_all_its_rows():
 def test_a_stray_word_among_numeric_labels_is_not_a_class(saved):
     with pytest.raises(InputError, match="line 42, column 'sick'"):
         read(saved("x,sick\n" + "1,0\n2,1\n" * 20 + "3,maybe\n"))
+
+
+def test_check_names_the_doubtful_columns_of_every_site(saved):
+    saved("ward,kids,sick\n" + "1,2,0\n2,1,1\n" * 20 + "V57,1,0\n", "a.csv")
+    saved("ward,kids,sick\n" + "1,2,0\n2,1,1\n" * 20 + "1,3+,0\n", "b.csv")
+    file = saved("{name: x, label: sick, sites: {a: {data: a.csv}, b: {data: b.csv}}}", "f.yaml")
+    error = invoke("check", file).error
+    assert "a.csv, line 42, column 'ward'" in error
+    assert "b.csv, line 42, column 'kids'" in error

@@ -20,6 +20,8 @@ from fedloom.parties.party import exchange_address
 from fedloom.parties.registration import check_own_code
 from fedloom.tracking.tracker import Tracker
 
+_MOST_FAULTS = 10
+
 
 @dataclass
 class Findings:
@@ -38,14 +40,21 @@ def check_data(federation: Federation, party: str | None) -> Findings:
     ]
     findings, key, ids, own = Findings(), os.urandom(32), [], {}
     mode = modes.assembly(federation)
+    faults = []
     for name in here:
-        site = reading.site_rows(federation, name)
+        try:
+            site = reading.site_rows(federation, name)
+        except InputError as fault:  # the next site may have other columns in doubt
+            faults.append(str(fault))
+            continue
         findings.registrations[name], own[name] = mode.describe(federation, name, site)
         findings.missing_cells[name] = site.rows.missing_cells
         check_own_code(federation, name)
         if federation.uses_ids and site.rows.ids is not None:
             names = blinding.pseudonyms(key, site.rows.ids.tolist())
             ids.append(names[routing.sorting_order(names)])
+    if faults:
+        raise InputError("\n".join(faults[:_MOST_FAULTS]))
     elsewhere = [name for name in federation.sites if name not in here]
     agreed = None if elsewhere else agree(federation, findings.registrations)
     warm = bool(agreed.earlier if agreed else federation.start_from)
