@@ -174,7 +174,7 @@ def test_fuzzed_messages_are_typed_values_or_are_refused(boxes, bodies, commit, 
     reader = ("coordinator", KEYS["coordinator"])
     key, context = verified.key(verified.header.audience, *reader), commit[1].context("body")
     body = envelope.encrypt(key, context, json.dumps(mutated(bodies[step], data)).encode())
-    forged = envelope.Verified(verified.header, body, verified.digest, verified.size)
+    forged = envelope.Verified(verified.header, body, verified.digest, verified.content)
     with contextlib.suppress(VerificationError):
         message = Letter(boxes["a"].store, ADDRESS, forged, KINDS[step], reader).message
         assert KINDS[step].model_validate_json(message.model_dump_json()) == message

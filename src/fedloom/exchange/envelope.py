@@ -11,8 +11,9 @@ import base64
 import hashlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encryptor
@@ -67,9 +68,11 @@ class Header(Frozen):
 @dataclass(frozen=True)
 class Verified:
     header: Header
-    body: bytes
+    body: memoryview
     digest: str
-    size: int
+    content: bytes = field(repr=False)
+    # The body as parsed, by its type and by the key that a reader must first unwrap.
+    opened: dict[tuple[type, bytes], Any] = field(default_factory=dict, repr=False)
 
     def key(self, audience: int, reader: str, private: PrivateKey) -> bytes:
         try:
@@ -120,7 +123,18 @@ def sign(header: Header, body: bytes, private: PrivateKey) -> bytes:
     return signed + private.sign(signed)
 
 
+# A commit to n sites holds n keys. Parties in one process share it while any of them holds it.
+_held: WeakValueDictionary[tuple[Binding, PublicKey], Verified] = WeakValueDictionary()
+
+
 def verify(commit: bytes, expected: Binding, sender: PublicKey) -> Verified:
+    known = _held.get((expected, sender))
+    if known is None or known.content != commit:
+        known = _held[expected, sender] = _checked(commit, expected, sender)
+    return known
+
+
+def _checked(commit: bytes, expected: Binding, sender: PublicKey) -> Verified:
     if not commit.startswith(MAGIC) or len(commit) < _HEADER_AT + SIGNATURE_BYTES:
         raise BrokenEnvelopeError("is not a fedloom message")
     if (version := commit[len(MAGIC)]) != VERSION:
@@ -133,7 +147,7 @@ def verify(commit: bytes, expected: Binding, sender: PublicKey) -> Verified:
         header = Header.model_validate_json(signed[_HEADER_AT:body_at])
     except ValidationError:
         raise BrokenEnvelopeError("has a malformed header") from None
-    for (field, found), (_, wanted) in zip(header.binding, expected, strict=True):
+    for (name, found), (_, wanted) in zip(header.binding, expected, strict=True):
         if found != wanted:
-            raise BrokenEnvelopeError(f"is a replay: its {field} is {found!r}, not {wanted!r}")
-    return Verified(header, signed[body_at:], digest(commit), len(commit))
+            raise BrokenEnvelopeError(f"is a replay: its {name} is {found!r}, not {wanted!r}")
+    return Verified(header, memoryview(commit)[body_at:-SIGNATURE_BYTES], digest(commit), commit)

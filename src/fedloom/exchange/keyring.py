@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from fedloom import files
@@ -56,16 +57,21 @@ def lists_keys(federation: Federation) -> bool:
     return any(member.key for member in federation.members.values())
 
 
-def public_keys(federation: Federation) -> dict[str, PublicKey]:
-    if missing := [name for name, member in federation.members.items() if not member.key]:
+def public_keys(federation: Federation) -> Mapping[str, PublicKey]:
+    return _parsed(tuple((name, member.key) for name, member in federation.members.items()))
+
+
+@lru_cache(maxsize=1)  # the parties in one process share one directory
+def _parsed(texts: tuple[tuple[str, str | None], ...]) -> Mapping[str, PublicKey]:
+    if missing := [name for name, text in texts if not text]:
         raise InputError(
             f"The federation file has no public key for {listed(missing)}. "
             "Each party makes its own with `fedloom keygen NAME` and hands over the line it prints."
         )
     keys: dict[str, PublicKey] = {}
-    for name, member in federation.members.items():
+    for name, text in texts:
         try:
-            keys[name] = PublicKey.parse(member.key or "")
+            keys[name] = PublicKey.parse(text or "")
         except ValueError as error:
             raise InputError(f"{party_title(name)} has an unusable public key: {error}.") from None
     if len(set(keys.values())) < len(keys):

@@ -65,9 +65,11 @@ class Letter(Generic[M]):
         self._store, self._commit, self._reader = store, commit, reader
         self._keys: dict[int, bytes] = {}
         with blaming(store, address.path):
-            context = commit.header.binding.context("body")
-            plain = envelope.decrypt(self._key(commit.header.audience), context, commit.body)
-            body = body_of(kind).model_validate_json(bytes(plain))
+            key = self._key(commit.header.audience)
+            if (kind, key) not in commit.opened:
+                plain = envelope.decrypt(key, commit.header.binding.context("body"), commit.body)
+                commit.opened[kind, key] = body_of(kind).model_validate_json(bytes(plain))
+        body: Body[M] = commit.opened[kind, key]
         self.message: M = body.message
         self.at = body.at
         self.seconds = body.seconds
@@ -75,7 +77,8 @@ class Letter(Generic[M]):
     @cached_property
     def size(self) -> int:
         """Bytes of the commit and its payloads."""
-        return self._commit.size + sum(p.size for p in self._commit.header.payloads.values())
+        payloads = self._commit.header.payloads.values()
+        return len(self._commit.content) + sum(payload.size for payload in payloads)
 
     def has(self, payload: str) -> bool:
         return payload in self._commit.header.payloads

@@ -47,17 +47,20 @@ class Mailbox:
     def verified(self, address: Address) -> Verified | None:
         """The commit at `address`, if there is one. Anything else in its place raises."""
         content = self.store.get(address.path, limits.MAX_COMMIT_BYTES)
-        return None if content is None else self._verify(address, bytes(content))
+        if content is None:
+            return None
+        expected = self._binding(address)
+        with blaming(self.store, address.path):
+            return envelope.verify(bytes(content), expected, self._directory[address.sender])
 
     def find(self, address: Address, kind: type[M]) -> Letter[M] | None:
         """Always reads the file, but opens it again only if it differs from the last time."""
-        content = self.store.get(address.path, limits.MAX_COMMIT_BYTES)
-        if content is None:
+        commit = self.verified(address)
+        if commit is None:
             return None
-        slot, seen = (address.sender, address.step), (address, kind, bytes(content))
+        slot, seen = (address.sender, address.step), (kind, commit.digest)
         before, letter = self._last_opened.get(slot, (None, None))
         if letter is None or before != seen:
-            commit = self._verify(address, seen[-1])
             letter = Letter(self.store, address, commit, kind, (self.owner, self._private))
             self._last_opened[slot] = seen, letter
         return letter
@@ -80,11 +83,6 @@ class Mailbox:
             payload = parse_chunk_name(name)
             if payload is not None and spent(payload):
                 self.store.delete(f"{folder}/{name}")
-
-    def _verify(self, address: Address, content: bytes) -> Verified:
-        expected = self._binding(address)
-        with blaming(self.store, address.path):
-            return envelope.verify(content, expected, self._directory[address.sender])
 
     def _binding(self, address: Address) -> Binding:
         return Binding(
