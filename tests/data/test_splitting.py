@@ -121,6 +121,14 @@ def test_values_with_too_few_rows_share_a_site(tmp_path, small, sizes):
     assert "the site 'others' holds" in done.notes[0]
 
 
+def test_sites_that_share_no_class_can_be_trained_on(saved, tmp_path):
+    table = TABLE.assign(city=["a", "b"] * 150, sick=["cat", "ant", "dog", "bee"] * 75)
+    path, out = saved(table.to_csv(index=False)), tmp_path / "out"
+    assert "fedloom run" in invoke("split", path, "--label=sick", "--by=city", f"--out={out}").out
+    classes = yaml.safe_load((out / "federation.yaml").read_text())["classes"]
+    assert classes == ["ant", "bee", "cat", "dog"]
+
+
 def test_the_command_leaves_no_files_that_cannot_be_trained_on(saved, tmp_path):
     path, out = saved(TABLE[:40].to_csv(index=False)), tmp_path / "out"
     error = invoke("split", path, "--label", "sick", "-o", str(out), "--sites", "8").error

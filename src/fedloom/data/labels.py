@@ -92,7 +92,7 @@ class Labels:
         values = self._numbered(names | known, "a label that classes does not list", list(classes))
         return replace(self, values=values, names=tuple(classes), textual=False)
 
-    def counts(self, rows: Mask | slice = slice(None)) -> Indices:
+    def counts(self, rows: Mask | Indices | slice = slice(None)) -> Indices:
         values = self.values[rows]
         codes = values[~np.isnan(values)].astype(np.intp)
         return np.bincount(codes, minlength=len(self.names or ()))

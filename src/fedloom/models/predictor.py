@@ -143,7 +143,7 @@ class Predictor:
 
 def raw_scores(network: Network, rows: Rows, features: Features) -> NDArray[np.float64]:
     inputs = rows.inputs(features, network.precision)
-    for note in rows.unfamiliar(features):
+    for note in (*rows.notes, *rows.unfamiliar(features)):
         log.warning("%s", note)
     return scoring.scores(network, Examples.of(inputs, np.zeros(len(rows)), 0))
 

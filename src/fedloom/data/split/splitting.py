@@ -15,7 +15,7 @@ from fedloom.config.files import FileFormat
 from fedloom.config.learning import Task
 from fedloom.data.predictions import write_csv
 from fedloom.data.rows import Indices, Mask, Request
-from fedloom.data.spelling import key, tidy, value_key
+from fedloom.data.spelling import is_number, key, tidy, value_key
 from fedloom.data.split import dealing, respelling
 from fedloom.data.split.dealing import Groups
 from fedloom.data.tables import TableRows
@@ -109,7 +109,7 @@ def split(
     columns = _columns(list(table.columns), {label, id_name}, list(groups), plan)
     paths = {site: f"{slug(site.lower())}.csv" for site in groups}
     tables = {paths[site]: table.iloc[groups[site]][columns[site]] for site in groups}
-    keys = _federation(plan, rows, label, id_name)
+    keys = _federation(plan, rows, groups, label, id_name)
     if len(test) and plan.mode == "vertical":
         tables |= {f"test-{paths[site]}": table.iloc[test][columns[site]] for site in groups}
     elif len(test):
@@ -180,7 +180,9 @@ def _columns(
     return {site: [name for name in names if holder.get(name, site) == site] for site in sites}
 
 
-def _federation(plan: Plan, rows: TableRows, label: str, id_name: str | None) -> dict[str, Any]:
+def _federation(
+    plan: Plan, rows: TableRows, groups: Groups, label: str, id_name: str | None
+) -> dict[str, Any]:
     # A few rows of a column may look like numbers though the whole column does not.
     declared = set(map(key, plan.format.categories))
     codes = [
@@ -192,10 +194,20 @@ def _federation(plan: Plan, rows: TableRows, label: str, id_name: str | None) ->
         "mode": plan.mode != "horizontal" and plan.mode,
         "task": plan.task != "classification" and plan.task,
         "label": label,
+        "classes": _classes(rows, groups),
         "id": id_name,
         "format": {option: value for option, value in options.items() if value},
     }
     return {name: value for name, value in keys.items() if value}
+
+
+def _classes(rows: TableRows, groups: Groups) -> list[str]:
+    """Undeclared, sites with different classes would seem to have other names for the same ones."""
+    labels = rows.labels
+    if not (labels and labels.names) or all(labels.counts(own).all() for own in groups.values()):
+        return []
+    keys = {name: value_key(name) for name in labels.names}
+    return sorted(keys, key=lambda name: float(keys[name]) if is_number(keys[name]) else np.inf)
 
 
 def _write(
