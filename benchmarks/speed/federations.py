@@ -13,7 +13,7 @@ from fedloom import threads
 from fedloom.config import loading
 from fedloom.parties.party import Party
 from fedloom.runners import inline
-from fedloom.runners.folder import Run, opened
+from fedloom.runners.folder import EmbeddedRun, opened
 from fedloom.steps.perform import perform
 
 if TYPE_CHECKING:
@@ -39,20 +39,20 @@ def write(folder: Path, sites: Mapping[str, "pd.DataFrame"], **keys: object) -> 
     return folder / "speed.yaml"
 
 
-def started(file: Path) -> Run:
+def started(file: Path) -> EmbeddedRun:
     """A training beside `file`. `reopened` finds it again from another process."""
     with opened(loading.load(file).for_runner(resident=False), file.parent / "run") as run:
         (file.parent / "run.pickle").write_bytes(pickle.dumps(run))
         return run
 
 
-def reopened(folder: str) -> Run:
+def reopened(folder: str) -> EmbeddedRun:
     threads.use(1)
-    run: Run = pickle.loads(Path(folder, "run.pickle").read_bytes())
+    run: EmbeddedRun = pickle.loads(Path(folder, "run.pickle").read_bytes())
     return run
 
 
-def advance(run: Run, until: str, round: int) -> None:
+def advance(run: EmbeddedRun, until: str, round: int) -> None:
     """Plays every step before `until` of `round`, each by a party that has cached nothing."""
 
     class Reached(Exception):

@@ -39,7 +39,7 @@ class Marker(Frozen):
 
 
 @dataclass(frozen=True)
-class Run:
+class EmbeddedRun:
     """An embedded training: all that a process needs to act as any of its parties."""
 
     federation: Federation
@@ -60,7 +60,7 @@ class Run:
 
 
 @contextmanager
-def opened(federation: Federation, folder: Path) -> Iterator[Run]:
+def opened(federation: Federation, folder: Path) -> Iterator[EmbeddedRun]:
     """Starts an embedded training in `folder`, or takes up the one that is there."""
     folder, job = folder.absolute(), jobs.job(federation)
     with _locked(folder):
@@ -72,7 +72,7 @@ def opened(federation: Federation, folder: Path) -> Iterator[Run]:
         if own_keys:
             federation = keyring.with_keys(federation, key_folder)
         federation = federation.model_copy(update={"exchange": str(folder / "exchange")})
-        run = Run(federation, folder, training_id, key_folder, job)
+        run = EmbeddedRun(federation, folder, training_id, key_folder, job)
         coordinator = run.party(COORDINATOR)
         if _has_begun(coordinator):
             coordinator.check_job()

@@ -12,7 +12,7 @@ from fedloom.config.federation import Federation
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
 from fedloom.results import delivery
-from fedloom.runners.folder import Run, opened
+from fedloom.runners.folder import EmbeddedRun, opened
 from fedloom.steps.perform import perform
 from fedloom.summary import Summary
 
@@ -28,7 +28,7 @@ def train(federation: Federation, folder: Path, act: Perform = perform) -> Summa
         return summary
 
 
-def walk(run: Run, act: Perform = perform) -> Party:
+def walk(run: EmbeddedRun, act: Perform = perform) -> Party:
     """From the first step to the last. Returns the coordinator."""
     parties = {name: run.party(name) for name in run.federation.members}
 

@@ -17,15 +17,15 @@ import cloudpickle
 from fedloom.errors import FedloomError, InputError
 from fedloom.names import COORDINATOR, party_title
 from fedloom.protocol import Step
-from fedloom.runners.folder import Run
+from fedloom.runners.folder import EmbeddedRun
 from fedloom.runners.fork_server import CONTEXT
 from fedloom.runners.worker import Logged, Order, serve
 from fedloom.steps.perform import give_up
 
 
 class _Worker:
-    def __init__(self, run: Run, parties: Sequence[str]) -> None:
-        self.parties = parties
+    def __init__(self, run: EmbeddedRun, parties: Sequence[str]) -> None:
+        self.parties = frozenset(parties)
         self.queue: deque[str] = deque()
         self.busy_since = 0.0
         self._run = _pickled(run, parties)
@@ -60,7 +60,7 @@ class _Worker:
 class Pool:
     """A party stays with one worker, which keeps its data in memory."""
 
-    def __init__(self, run: Run, count: int, loads: Mapping[str, float]) -> None:
+    def __init__(self, run: EmbeddedRun, count: int, loads: Mapping[str, float]) -> None:
         self._run = run
         self._workers: list[_Worker] = []
         self._groups = _balanced(loads, count)
@@ -135,7 +135,7 @@ def _balanced(loads: Mapping[str, float], count: int) -> list[list[str]]:
     return groups
 
 
-def _pickled(run: Run, parties: Sequence[str]) -> bytes:
+def _pickled(run: EmbeddedRun, parties: Sequence[str]) -> bytes:
     """A worker is sent only its own sites' DataFrames. Pickles never leave this machine."""
     others = dict.fromkeys(run.federation.sites.keys() - parties)
     try:

@@ -10,7 +10,7 @@ from typing import Any
 ARCHIVE = "fedloom.zip"
 
 
-class Model:
+class ServedModel:
     def __init__(self, folder: Path) -> None:
         from fedloom.models.predictor import Predictor
 
@@ -28,9 +28,9 @@ class Model:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
 
-def _load_pyfunc(path: str) -> Model:
+def _load_pyfunc(path: str) -> ServedModel:
     # Last on the path, so that it never hides an installed fedloom.
     archive = str(Path(path, "code", ARCHIVE).absolute())
     if archive not in sys.path:
         sys.path.append(archive)
-    return Model(Path(path))
+    return ServedModel(Path(path))

@@ -1,0 +1,52 @@
+"""What CONTRIBUTING.md asks for, and its examples."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.support import people, snippets
+from tests.support.services import ROOT
+
+TRAIN = """
+from fedloom.config import loading
+from fedloom.runners import inline
+inline.train(loading.load("people.yaml"), "run")
+"""
+
+
+def apply(diff, root):
+    for path, hunk in re.findall(r"^--- (.*)\n((?:(?!--- ).*\n)*)", diff, re.M):
+        file = root / path
+        old, new = (
+            "\n".join(line[1:] for line in hunk.splitlines() if line[0] in (" ", sign))
+            for sign in "-+"
+        )
+        text = file.read_text() if old else ""
+        assert text.count(old) == 1, f"CONTRIBUTING.md is out of date for {path}: {old}"
+        file.write_text(text.replace(old, new))
+
+
+def test_the_examples_add_a_rule_a_mode_and_a_step(here):
+    shutil.copytree(ROOT / "src", here / "src")
+    for diff in snippets.blocks("CONTRIBUTING.md", "diff"):
+        apply(diff, here)
+    table = people.population(500)
+    file = people.write(here, sites={"a": table[:100], "b": table[100:]}, weighting="root")
+    file.write_text(file.read_text().replace("horizontal", "discreet"))
+
+    env = os.environ | {"PYTHONPATH": str(here / "src")}
+    subprocess.run([sys.executable, "-c", TRAIN], env=env, check=True)
+
+    summary = json.loads((here / "run/summary.json").read_text())
+    a, b = summary["sites"].values()
+    rows = [site["rows"] - site["held_out_rows"] for site in (a, b)]
+    assert a["weight"] / b["weight"] == pytest.approx(np.sqrt(rows[0] / rows[1]))
+    assert not summary["metrics"]["start"]
+    assert summary["metrics"]["validation"]["auc"] > 0.8
+    assert list(here.glob("run/exchange/*/*/coordinator/commits/audit/000003"))
