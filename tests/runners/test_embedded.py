@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,8 @@ import pytest
 
 import fedloom
 from fedloom.config import loading
+from fedloom.exchange import keyring
+from fedloom.runners import embedded
 from fedloom.runners.inline import train
 from tests.support import commands, people
 from tests.support.tracked import assert_tracked_once
@@ -49,6 +52,33 @@ def test_the_default_folder_resumes_only_the_same_training(here):
     other_data = fedloom.run(**people.keys(sites=people.sites(table=people.population(seed=1))))
     assert len({first.folder, shorter.folder, other_data.folder}) == 3
     assert fedloom.load_model("runs/people").card.hash == other_data.model_hash
+
+
+def test_a_start_from_folder_that_holds_another_model_is_not_resumed(here):
+    for seed in (0, 1):
+        train(people.federation(seed=seed, rounds=1), here / f"seed-{seed}")
+    (here / "seed-0").rename("start")
+    federation = people.federation(start_from="start", rounds=1)
+    first = embedded.default_folder(federation)
+    train(federation, first)
+    assert embedded.default_folder(federation) == first
+
+    shutil.rmtree("start")
+    assert embedded.default_folder(federation) == first
+    (here / "seed-1").rename("start")
+    assert embedded.default_folder(federation) != first
+    with pytest.raises(fedloom.InputError, match="began with another model than start_from"):
+        embedded.train(federation, first)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_check_says_whether_labels_are_shared(here, shared, monkeypatch):
+    monkeypatch.setenv("FEDLOOM_KEY_DIR", str(here / "keys"))
+    file = people.write(here, "vertical", share_labels=shared)
+    places = {"coordinator": "coordinator"} | {name: f"sites.{name}" for name in people.SITES}
+    keys = [f"--set={at}.key={keyring.make_key(name).public.text()}" for name, at in places.items()]
+    said = commands.invoke("check", file, "--party", "b", *keys).out
+    assert ("Labels are shared" in said, "Labels are not shared" in said) == (shared, not shared)
 
 
 def test_a_site_that_hangs_or_dies_is_left_out_and_comes_back(here):

@@ -5,6 +5,13 @@ from collections.abc import Iterator
 from fedloom.config.federation import Federation
 from fedloom.names import listed
 
+_LABELS = {
+    True: "Labels are shared (share_labels: true): a site that lacks them learns the label of "
+    "every ID that it holds, from the sites that know it.",
+    False: "Labels are not shared (share_labels: false): a site that lacks any is refused. One "
+    "that makes labels or IDs up still learns the others' labels for those IDs.",
+}
+
 
 def describe(federation: Federation) -> Iterator[str]:
     vertical, with_ids = federation.mode == "vertical", federation.uses_ids
@@ -20,11 +27,11 @@ def describe(federation: Federation) -> Iterator[str]:
     if not vertical:
         sites += ["every global model", "the pooled column statistics"]
     if with_ids:
-        sites += ["for each ID that it registers, who holds it and its label"]
-    if vertical:
-        sites[-1] += " and joint score"
+        learnt = "its joint score" if vertical else "their common label"
+        sites += [f"for each ID that it registers, who holds it and {learnt}"]
     yield f"Each site: {'; '.join(sites)}."
     if vertical:
+        yield _LABELS[federation.share_labels]
         receivers = listed(federation.scores_to) or "the sites with labels"
         yield f"Joint scores of new IDs go to {receivers}."
     model = "" if vertical and not federation.share_models else "the published model, "

@@ -9,12 +9,13 @@ from fedloom.config import hooks
 from fedloom.config import job as jobs
 from fedloom.config.federation import Federation
 from fedloom.data import sources
-from fedloom.errors import InputError
+from fedloom.errors import ChangedError, InputError
+from fedloom.models import card
 from fedloom.names import COORDINATOR
 from fedloom.parties import reading
 from fedloom.runners import fork_server, pool
 from fedloom.runners.background import BackgroundTracking
-from fedloom.runners.folder import opened, rounds_done
+from fedloom.runners.folder import opened, party_of, rounds_done
 from fedloom.runners.progress import Progress
 from fedloom.summary import Summary
 
@@ -31,6 +32,11 @@ def train(
     if (done := rounds_done(out)) > federation.rounds:
         raise InputError(
             f"{out} holds {done} rounds already, more than rounds: {federation.rounds}. "
+            "Choose another folder."
+        )
+    if _other_start(federation, out):
+        raise ChangedError(
+            f"The training in {out} began with another model than start_from names now. "
             "Choose another folder."
         )
     count = min(workers or _default_workers(federation), len(federation.sites))
@@ -70,9 +76,28 @@ def default_folder(federation: Federation) -> Path:
     if federation.start_from:
         settings["start_from"] = federation.start_from
     folder = Path("runs", federation.name, jobs.fingerprint(settings))
+    if other := _other_start(federation, folder):
+        folder = folder.with_name(f"{folder.name}-from-{other[:8]}")
     if rounds_done(folder) > federation.rounds:
         return folder.with_name(f"{folder.name}-{federation.rounds}-rounds")
     return folder
+
+
+def _other_start(federation: Federation, folder: Path) -> str | None:
+    """The hash of the model in a `start_from` folder, if this training began with another.
+
+    An address in the registry is part of the job. A path is not, and what it holds can change.
+    """
+    address = federation.start_from
+    if not address or address.startswith("models:/") or not rounds_done(folder):
+        return None
+    try:
+        place = card.find_model(Path(federation.locate(address)), or_older=True)
+    except InputError:  # round 0 is in the exchange, so a resume needs it no longer
+        return None
+    hash, began = card.read_card(place).hash, party_of(folder).index.start_from or ""
+    is_own = place.resolve().is_relative_to(folder.resolve())
+    return None if is_own or hash[:12] in began else hash
 
 
 def _default_workers(federation: Federation) -> int:
