@@ -1,8 +1,9 @@
 """Many sites, and many rows.
 
-python -m benchmarks.speed.scale
+python -m benchmarks.speed.scale [sites]
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -14,35 +15,41 @@ from unittest import mock
 from benchmarks.common import heading, row, sized
 from benchmarks.speed import federations
 from benchmarks.speed.measuring import FEDLOOM, in_fresh_process, process_seconds, seconds
-from fedloom import threads
+from fedloom import limits, threads
 from fedloom.config import loading
 from fedloom.exchange.store import Store
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
 from fedloom.runners import inline
+from fedloom.runners.folder import party_of
 from fedloom.steps.perform import perform
 
-ROUNDS = sized(5, 1)
-MANY_SITES, MANY_ROWS = sized((100, 10**6), (12, 1000))
+SITES, MANY_ROWS = sized(((10, 100, 400, limits.MAX_SITES), 10**6), ((3, 12), 1000))
 PANDAS = "import pandas; pandas.read_csv('s0.csv').iloc[:, :3].to_csv('copy.csv', index=False)"
 
 
-def coordinator_per_site(count: int, model: str) -> float:
-    """Milliseconds a round and site, in weigh, aggregate and next_round."""
-    spent = []
+def many_sites() -> None:
+    """Tables of 100 rows, so that the cost is that of the sites and not of their data."""
+    heading("Sites", "Processor seconds", "ms a site", "Peak MB", "kB a site above the first row")
+    least = None
+    for count in SITES:
+        sites = {f"s{n:03}": federations.table(100, 4, n) for n in range(count)}
+        with tempfile.TemporaryDirectory() as folder:
+            used = in_fresh_process(run, federations.write(Path(folder), sites, rounds=2))
+        least = least or used.peak
+        extra = 1000 * (used.peak - least) / (count - SITES[0]) if count > SITES[0] else ""
+        row(f"{count:,}", used.seconds, 1000 * used.seconds / count, used.peak, extra)
 
-    def timed(step: str, party: Party, round: int) -> int:
-        started = time.perf_counter()
-        answer = perform(step, party, round)
-        if party.name == COORDINATOR and (round or step == "next_round"):
-            spent.append(time.perf_counter() - started)
-        return answer
 
-    sites = {f"s{n:03}": federations.table(200, 20, n) for n in range(count)}
-    keys = {"name": "many", "label": "y", "sites": sites, "model": model, "rounds": ROUNDS}
-    with tempfile.TemporaryDirectory() as folder:
-        inline.train(loading.load(keys=keys), Path(folder), timed)
-    return 1000 * sum(spent) / ROUNDS / count
+def run(file: str) -> float:
+    """Training, report and MLflow in one process. Returns the processor's seconds."""
+    from fedloom.results.tracked import Tracking
+
+    os.chdir(Path(file).parent)
+    started = time.process_time()
+    train(file)
+    Tracking(party_of(Path("run"))).finish()
+    return time.process_time() - started
 
 
 def requests(mode: str) -> None:
@@ -97,11 +104,9 @@ def many_rows() -> None:
 
 def main() -> None:
     threads.use(1)
-    heading("Coordinator, ms a round and site", "10 sites", f"{MANY_SITES} sites", "Ratio")
-    for model in ("linear", "mlp"):
-        coordinator_per_site(3, model)
-        few, many = (coordinator_per_site(count, model) for count in (10, MANY_SITES))
-        row(model, few, many, many / few)
+    many_sites()
+    if "sites" in sys.argv[1:]:
+        return
     heading("Requests a round", "Party", "Reads", "Writes", "Lists", "Deletes")
     for mode in ("horizontal", "vertical", "hybrid"):
         requests(mode)
