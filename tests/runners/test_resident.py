@@ -194,3 +194,24 @@ def test_a_silent_site_fails_the_batch_and_a_batch_name_is_not_reused(scored, he
     assert not list(here.glob("a/scores*"))
     pd.read_csv("new-a.csv")[1:].to_csv("new-a.csv", index=False)
     assert "gave other data to batch 'march'" in str(score(["a"])["a"])
+
+
+def test_ids_that_do_not_match_are_never_scored_in_silence(scored, here, caplog):
+    _, score = scored
+
+    def respell(name):
+        rows = pd.read_csv(f"new-{name}.csv")
+        rows.assign(id=name + rows["id"]).to_csv(f"new-{name}.csv", index=False)
+
+    respell("c")
+    assert set(pd.read_csv(score()["a"])["sites"]) == {"a", "a+b"}
+    assert "None of these IDs is at 'c'" in caplog.text
+    assert "was scored on" not in caplog.text
+    score(["a"])
+    assert "Batch 'march' was scored on" in caplog.text
+
+    respell("a")
+    for error in score(batch="april").values():
+        assert isinstance(error, fedloom.InputError)
+        assert "no other site has scored any ID of 'a'" in str(error)
+    assert not (here / "a/scores-april.csv").exists()

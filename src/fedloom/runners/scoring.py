@@ -1,16 +1,21 @@
 """One party of a joint scoring: a short job over the exchange of a vertical training."""
 
+import logging
+import time
 from pathlib import Path
 
 from fedloom import protocol, threads
 from fedloom.config.federation import Federation
 from fedloom.errors import InputError
+from fedloom.exchange.messages import Routing
 from fedloom.modes.vertical.batches import Batch
-from fedloom.names import segment
+from fedloom.names import COORDINATOR, segment
 from fedloom.parties.party import join
 from fedloom.runners.progress import Progress
 from fedloom.runners.waiting import Waiter, leave_notice
 from fedloom.steps.perform import module_of
+
+log = logging.getLogger("fedloom")
 
 
 def take_part(
@@ -34,6 +39,9 @@ def take_part(
     party.check_job()
     job = Batch(party, batch, data, out / f"scores-{segment(batch)}.csv")
     job.publication  # noqa: B018  the training must have ended
+    if earlier := party.box.find(job.address(COORDINATOR, protocol.Step.SCORE), Routing):
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(earlier.at))
+        log.warning("Batch '%s' was scored on %s, from the data given then.", batch, when)
     try:
         with Progress(1, quiet=quiet) as progress:
             waiter = Waiter(party, progress)

@@ -1,5 +1,6 @@
 """A joint scoring of new IDs: the routing of a round, with scores in place of gradients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +9,9 @@ from fedloom.data import sources
 from fedloom.data.rows import Rows
 from fedloom.errors import FedloomError, InputError
 from fedloom.exchange.address import Address
-from fedloom.exchange.messages import Publication
-from fedloom.names import COORDINATOR, party_title
+from fedloom.exchange.letter import Letter
+from fedloom.exchange.messages import Publication, Routing
+from fedloom.names import COORDINATOR, listed, party_title
 from fedloom.parties import blind, pieces, reading
 from fedloom.parties.party import Party
 from fedloom.parties.registration import registered_features
@@ -59,6 +61,19 @@ class Batch:
     @cached_property
     def channel(self) -> blind.Channel:
         return blind.Channel.of(self.party, self.rows, self.name)
+
+    def scored(self) -> Letter[Routing]:
+        letter = self.party.box.read(self.address(COORDINATOR, Step.SCORE), Routing)
+        if not letter.message.contributors:
+            raise self.unmatched(self.receivers)
+        return letter
+
+    def unmatched(self, receivers: Sequence[str]) -> InputError:
+        return InputError(
+            f"In batch '{self.name}', no other site has scored any ID of {listed(receivers)}. "
+            f"Check that all spell '{self.party.federation.id}' alike: leading zeros, prefixes and "
+            "letter case count. Then score again, under a new batch name."
+        )
 
     def address(self, sender: str, step: Step) -> Address:
         return Address(sender, step, self.round, batch=self.name)
