@@ -33,7 +33,8 @@ class Dialect:
 
     def raw_rows(self, block: str, line: int) -> tuple[list[RawRow], RawRow]:
         """The rows that are not blank, and what follows them: nothing, unless a quote is open."""
-        mark, rows = self.delimiter, []
+        mark = self.delimiter
+        rows: list[RawRow] = []
         if mark == " " or f'{mark} "' in block:  # Arrow takes a quote only at a cell's very start
             block = re.sub(f'(?m)("[^"]*")|(^|{re.escape(mark)}) +', r"\1\2", block)
 

@@ -144,7 +144,8 @@ class _TextColumn:
         if not self._mostly(shaped):
             return None
         failures = {order: self.present & np.isnan(days) for order, days in readings.items()}
-        order = self.format.dates or min(failures, key=lambda order: failures[order].sum())
+        likeliest = min(failures, key=lambda order: failures[order].sum())
+        order = self.format.dates or likeliest
         doubt = " in the column's order (format.dates), or its year needs four digits"
         doubt = doubt if shaped[failures[order]].all() else ", such as 2024-01-31"
         self._refuse(failures[order], f"this is not a date{doubt}.{self.advice}")
