@@ -36,6 +36,11 @@ def test_line_numbers_count_blank_lines_and_line_breaks_in_cells(saved):
         read(saved('Title\nx,note,sick\n1,"a\nb",0\n\n2,c,1\n3,c,1\noops,c,0\n'))
 
 
+def test_line_numbers_count_empty_lines_between_all_rows(saved):
+    with pytest.raises(InputError, match="line 7, column 'x'"):
+        read(saved("x,sick\r\r\n1,0\r\r\n2,1\r\r\noops,0\r\r\n"))
+
+
 def test_measurements_do_not_become_categories_when_most_cells_are_one_word(column):
     cells = ["not taken"] * 50 + list(range(20))
     with pytest.raises(InputError, match=r"format\.missing"):

@@ -164,10 +164,8 @@ def _labels(grid: Grid, name: str, target: Cells | None, request: Request) -> La
     textual = grid.typed and text.is_text(raw)
     labels = Labels.of_classes(request, distinct.to_pylist(), codes, textual=textual)
     strays.refuse_repeated_header(grid, name, text.among(text.keys(distinct), [key(name)])[codes])
-    everywhere = request.format.missing.get(EVERY_COLUMN, ())
-    if lost := text.among(text.keys(distinct, of_values=True), map(value_key, everywhere))[
-        codes
-    ].sum():
+    everywhere = map(value_key, request.format.missing.get(EVERY_COLUMN, ()))
+    if lost := text.among(text.keys(distinct, of_values=True), everywhere)[codes].sum():
         grid.notes.append(
             f"{grid.where}: format.missing takes the label from {lost:,} rows. To apply it to one "
             "column, write missing: {COLUMN: [VALUE]}."

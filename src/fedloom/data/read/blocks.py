@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from fedloom.data.read import text
-from fedloom.data.rows import Indices
+from fedloom.data.rows import Indices, Mask
 from fedloom.errors import InputError
 
 NULLS = ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A"]  # among floats
@@ -45,13 +45,14 @@ class Dialect:
             return "skip"
 
         # Arrow hands over the rows that do not fit. With a further cell, none fits one column.
-        self._parse(mark + block.replace("\n", f"\n{mark}"), 1, {0: pa.string()}, misfit=keep)
+        widened = mark + block.replace("\n", f"\n{mark}")
+        self._parse(widened.encode(), 1, {0: pa.string()}, misfit=keep)
         return [row for row in rows[:-1] if row.text.strip(f'{mark}" \t\xa0\x1a')], rows[-1]
 
     def cells(self, rows: Sequence[RawRow]) -> list[list[str]]:
         width = max(row.width for row in rows)
         evened = "".join(row.text + self.delimiter * (width - row.width) + "\n" for row in rows)
-        table = self._parse(evened, width, dict.fromkeys(range(width), pa.string()))
+        table = self._parse(evened.encode(), width, dict.fromkeys(range(width), pa.string()))
         found = zip(*table.to_pydict().values(), strict=True)
         return [list(cells[: row.width]) for row, cells in zip(rows, found, strict=True)]
 
@@ -68,16 +69,17 @@ class Dialect:
         size = max(BLOCK, widths[-1] * BLOCK_PER_COLUMN)
         while len(rest) < size and (block := stream.read(size) + stream.readline()):
             block = rest + block.removesuffix("\n") + "\n"
-            if (table := self._line_by_line(block, widths[-1], types, decimal)) is not None:
-                lines.append(np.arange(line, line + len(table)))
-                line, rest = line + len(table), ""
+            if found := self._line_by_line(block, widths[-1], types, decimal):
+                table, filled = found
+                lines.append(line + np.flatnonzero(filled))
+                line, rest = line + len(filled), ""
             else:
                 rows, (line, _, rest) = self.raw_rows(block, line)
                 if not rows:
                     continue
                 lines.append(np.array([row.line for row in rows]))
                 evened = "".join(self._evened(row, widths) for row in rows)
-                table = self._parse(evened, widths[-1], types, decimal)
+                table = self._parse(evened.encode(), widths[-1], types, decimal)
             for run, cells in zip(runs.values(), map(text.whole, table.columns), strict=False):
                 if cells.type == FLOAT:
                     run.extend(cells.to_numpy(zero_copy_only=False).data)
@@ -92,20 +94,20 @@ class Dialect:
 
     def _line_by_line(
         self, block: str, width: int, types: dict[int, Any], decimal: str
-    ) -> pa.Table | None:
-        """Most blocks need no evening out: each line is one full row."""
-        has_quotes = '"' in block
-        if has_quotes and f'{self.delimiter} "' in block:
-            return None
+    ) -> tuple[pa.Table, Mask] | None:
+        """Most blocks need no evening out: each line is one full row or, by the mask, empty."""
+        if '"' in block:
+            _, rest = self.raw_rows(block[block.rstrip().rfind("\n") + 1 :], 0)
+            if rest.text or f'{self.delimiter} "' in block:
+                return None
         try:
-            table = self._parse(block, width, types, decimal)
+            table = self._parse(content := block.encode(), width, types, decimal)
         except pa.ArrowInvalid:
             return None
-        if has_quotes:
-            _, rest = self.raw_rows(block[block.rfind("\n", 0, -1) + 1 :], 0)
-            if rest.text or len(table) != block.count("\n"):
-                return None
-        return None if _has_blank_row(table) else table
+        ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+        filled = np.diff(ends, prepend=-1) > 1
+        is_regular = 0 < len(table) == filled.sum() and not _has_blank_row(table)
+        return (table, filled) if is_regular else None
 
     @cached_property
     def _sound_row(self) -> re.Pattern[str]:
@@ -128,9 +130,13 @@ class Dialect:
         return kept + self.delimiter * (widths[-1] - row.width) + "\n"
 
     def _parse(
-        self, block: str, width: int, types: dict[int, Any], decimal: str = ".", misfit: Any = None
+        self,
+        content: bytes,
+        width: int,
+        types: dict[int, Any],
+        decimal: str = ".",
+        misfit: Any = None,
     ) -> pa.Table:
-        content = block.encode()
         return csv.read_csv(
             pa.BufferReader(content),
             csv.ReadOptions(
@@ -138,9 +144,7 @@ class Dialect:
                 block_size=len(content) + 1,
                 use_threads=not misfit,
             ),
-            csv.ParseOptions(
-                delimiter=self.delimiter, ignore_empty_lines=False, invalid_row_handler=misfit
-            ),
+            csv.ParseOptions(delimiter=self.delimiter, invalid_row_handler=misfit),
             csv.ConvertOptions(
                 column_types={str(position): kind for position, kind in types.items()},
                 include_columns=list(map(str, types)),

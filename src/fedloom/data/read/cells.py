@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fedloom.config.files import FileFormat
 from fedloom.data import spelling
@@ -102,14 +101,14 @@ class _TextColumn:
         self.present = ~self.missing & ~text.among(self.keys, spelling.NO_NUMBER)
 
     def cells(self) -> Cells:
-        candidates = pc.if_else(self.present, self.keys, "")
+        candidates = text.blanked(self.keys, ~self.present)
         if self.kind in (None, "number") and (values := self._numbers(candidates)) is not None:
             return Numbers("number", values, self.codes)
         if self.kind in (None, "date") and (values := self._dates(candidates)) is not None:
             return Numbers("date", values, self.codes)
         keys = text.keys(self.keys, of_values=True)
         missing = self.missing | text.among(keys, self.absent)
-        return Words(*text.merged([(pc.if_else(missing, "", keys), self.codes)]))
+        return Words(*text.merged([(text.blanked(keys, missing), self.codes)]))
 
     def _numbers(self, keys: pa.Array) -> Floats | None:
         truths = text.among(keys, _TRUTH)

@@ -50,11 +50,15 @@ def narrow(codes: Indices, distinct: int) -> Indices:
 
 def merged(parts: Sequence[Coded]) -> Coded:
     """Several coded runs of rows as one."""
-    union = pa.concat_arrays([distinct for distinct, _ in parts]).dictionary_encode()
-    lookup = narrow(union.indices.to_numpy(), len(union.dictionary))
-    starts = np.cumsum([0, *(len(distinct) for distinct, _ in parts)])
-    runs = [lookup[start:].take(codes) for start, (_, codes) in zip(starts, parts, strict=False)]
-    return union.dictionary, np.concatenate(runs)
+    union = pa.chunked_array([distinct for distinct, _ in parts]).dictionary_encode()
+    distinct = union.chunk(0).dictionary
+    lookups = (narrow(chunk.indices.to_numpy(), len(distinct)) for chunk in union.chunks)
+    runs = [lookup.take(codes) for lookup, (_, codes) in zip(lookups, parts, strict=True)]
+    return distinct, np.concatenate(runs)
+
+
+def blanked(texts: pa.Array, chosen: Mask) -> pa.Array:
+    return pc.if_else(chosen, "", texts) if chosen.any() else texts
 
 
 def keys(texts: pa.Array, *, of_values: bool = False) -> pa.Array:
