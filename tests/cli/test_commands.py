@@ -32,7 +32,7 @@ def test_the_demo_names_the_mislabelled_site_and_says_how_to_open_mlflow(here):
     [
         ("sites.b.data=nowhere.csv", "nowhere.csv"),
         ("label=outcome", "there is no column 'outcome'"),
-        ("sites.b.ignore=[x3]", "'x3'"),
+        ("sites.b.format.categories=[x3]", "'x3'"),
         ("epochs=3", "unknown key 'epochs'. Did you mean 'training.epochs'?"),
     ],
 )

@@ -71,6 +71,10 @@ def test_a_label_that_many_rows_share_is_wild_only_if_it_is_a_usual_code(cells, 
     assert read(table(sick=labels), task="regression").wild_labels.sum() == lost
 
 
+def test_the_highest_of_prices_that_end_in_9_is_no_code():
+    assert not tails.wild(np.resize([*range(9, 200, 10), 999.0], ROWS), of_label=True).any()
+
+
 @pytest.mark.parametrize(
     ("name", "values", "kept"),
     [

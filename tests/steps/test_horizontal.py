@@ -111,9 +111,9 @@ def test_an_undefined_metric_is_null_in_valid_json(tmp_path):
     assert summary["metrics"]["validation"]["auc"] > 0.9
 
 
-def test_a_site_that_lacks_a_column_stops_the_run_before_round_1(tmp_path):
+def test_a_site_with_words_for_numbers_stops_the_run_before_round_1(tmp_path):
     sites = people.sites()
-    sites["b"] = sites["b"].drop(columns="x3")
+    sites["b"] = sites["b"].assign(x3="high")
     with pytest.raises(InputError, match=r"'b'.*'x3'|'x3'.*'b'"):
         train(people.federation(sites=sites), tmp_path)
     assert not list(tmp_path.rglob("turn"))

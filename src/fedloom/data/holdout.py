@@ -17,6 +17,8 @@ _UNLIKELY = 0.01  # the equals that a row would have if its columns were indepen
 
 def held_out(rows: Rows, share: float, seed: int, *, by_id: bool = False) -> Mask:
     """`by_id` is for sites that must all hold out the same people."""
+    if not share:
+        return np.zeros(len(rows), bool)
     keys = np.arange(len(rows), dtype=np.uint64) if rows.ids is None else _checksums(rows.ids)
     if not by_id and len(copies := _copies(rows, groups := _groups(rows))):
         # An ID with several rows keeps them together, which matters more.

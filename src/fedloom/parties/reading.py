@@ -100,7 +100,7 @@ def test_rows(federation: Federation, features: Features) -> tuple[Rows, list[st
 def _wild_labels(rows: Rows, owner: str, notes: list[str]) -> NDArray[np.bool_]:
     if (wild := rows.wild_labels).any():
         notes.append(
-            f"{owner} has a label far from all its others in {wild.sum():,} of its rows. They are "
-            "left out, as typing errors or codes for no value."
+            f"{owner} has a label far from all its others in {wild.sum():,} of its rows. Such a "
+            "row is left out, as a typing error or a code for no value."
         )
     return wild

@@ -113,7 +113,7 @@ def giveaways(
 
 def earlier_features(features: Features, profiles: Mapping[str, FeatureProfile]) -> list[str]:
     """Raises unless every site can use an earlier model's columns. Returns notes on them."""
-    notes = []
+    notes: list[str] = []
     for site, profile in sorted(profiles.items()):
         if _form(profile) != _form(features):
             raise _incompatible(site, f"has {_form(profile)}, not {_form(features)}")

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
+from fedloom import limits
 from fedloom.data.columns import Cells, Numbers, Words
 from fedloom.data.rows import Floats
 from fedloom.data.schema import MAX_DEVIATIONS, Column, comparison, tails
@@ -42,7 +43,8 @@ def encode(
 def unfamiliar(owner: str, column: Column, cells: Cells) -> Iterator[str]:
     title, missing = f"{owner}: column '{column.name}'", cells.missing
     if missing == len(cells):
-        yield f"{title} is empty."
+        if missing >= limits.MIN_ROWS or not column.flags_missing:  # or else that may be usual
+            yield f"{title} is empty."
     elif isinstance(cells, Words):
         known = np.count_nonzero(_slots(column, cells) < len(column.categories))
         if known < (len(cells) - missing) / 2:

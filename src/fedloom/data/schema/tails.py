@@ -62,7 +62,7 @@ def _beyond_a_gap(distinct: Floats, counts: Indices, of_label: bool) -> Mask:
 def _are_few(beyond: Indices, distinct: Floats, counts: Indices, of_label: bool) -> bool:
     """Or else they are a second population, such as firms among private customers."""
     common = counts[beyond] >= limits.MIN_ROWS
-    unexplained = sum(not _is_code(value) for value in distinct[beyond[common]])
+    unexplained = sum(not _is_code(value, distinct) for value in distinct[beyond[common]])
     # Among a few levels, such as doses, a far one is just another.
     share, most = (0.02, 0) if of_label else (0.1, len(distinct) > limits.MIN_ROWS)
     return bool(unexplained <= most and counts[beyond[~common]].sum() <= 2 + share * counts.sum())
@@ -72,9 +72,13 @@ def _is_sentinel(value: float, rest: Floats, of_label: bool) -> bool:
     """A usual code at the end of the range needs only a small gap. `rest` begins beside it."""
     is_apart = abs(value - rest[0]) > abs(rest[len(rest) // 4] - rest[len(rest) * 3 // 4])
     if of_label:
-        return bool(is_apart and _is_code(value))
-    return bool((value == 0 or _is_code(value)) and (is_apart or value < 0 <= rest[0]))
+        return bool(is_apart and _is_code(value, rest))
+    return bool((value == 0 or _is_code(value, rest)) and (is_apart or value < 0 <= rest[0]))
 
 
-def _is_code(value: float) -> bool:
-    return _CODE.fullmatch(f"{value:.15g}") is not None
+def _is_code(value: float, column: Floats) -> bool:
+    """Among prices, which mostly end in 9, so may the highest."""
+    if not _CODE.fullmatch(f"{value:.15g}"):
+        return False
+    nines = [f"{other:.15g}".endswith("9") for other in column[:: len(column) // 50 + 1]]
+    return value < 0 or 2 * sum(nines) < len(nines)
