@@ -128,6 +128,7 @@ def test_many_categories_stay_codes_until_a_batch_needs_them():
     assert inputs.codes.nbytes + inputs.numbers.nbytes == 6000 * (2 + 3 * 4)
     small = rows.take(batch).inputs(features, np.float32)
     np.testing.assert_array_equal(inputs.expanded(batch), small)
+    np.testing.assert_array_equal(inputs.sparse(batch).toarray(), small)
     assert small[:, :401].sum(axis=1).tolist() == [2] * 4
     assert small[1, 200] == small[3, 0] == 1  # no category, and the first
 

@@ -72,3 +72,11 @@ def test_sites_with_no_usable_column_stop_before_round_1(tmp_path):
     table = people.population()[["id", "y"]].assign(line=range(450))
     with pytest.raises(InputError, match=r"no column to learn from\. Column 'line' is left out"):
         train(tmp_path, "horizontal", table)
+
+
+@pytest.mark.parametrize("mode", ["horizontal", "vertical"])
+def test_categories_kept_as_codes_train_the_same_model(mode, tmp_path, monkeypatch):
+    expanded = train(tmp_path / "expanded", mode, people.population())
+    monkeypatch.setattr("fedloom.data.schema.encoding._MOST_DENSE", 0)
+    coded = train(tmp_path / "coded", mode, people.population())
+    assert coded.metrics["validation"] == pytest.approx(expanded.metrics["validation"], abs=1e-5)

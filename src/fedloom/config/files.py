@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator
 
-from fedloom.config import document
 from fedloom.config.values import Text, Texts
 from fedloom.errors import InputError
 from fedloom.frozen import Frozen
@@ -49,6 +48,8 @@ class FileFormat(Frozen):
     @classmethod
     def parse(cls, settings: Iterable[str]) -> Self:
         """From `KEY=VALUE` on a command line. A list is written as in YAML, or key by key."""
+        from fedloom.config import document  # a served model needs no YAML library
+
         options: dict[str, Any] = {"categories": [], "missing": {}}
         for name, _, value in (setting.partition("=") for setting in settings):
             if name not in cls.model_fields:

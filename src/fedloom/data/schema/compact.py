@@ -27,3 +27,16 @@ class CompactInputs:
         known = codes != NO_CATEGORY
         inputs[np.arange(len(rows))[:, None], self.starts + codes * known] = known
         return inputs
+
+    def sparse(self, rows: NDArray[np.integer[Any]]) -> Any:
+        """As a SciPy matrix of doubles, for a solver that needs all rows at once."""
+        from scipy.sparse import csr_array
+
+        codes = self.codes[rows]
+        known = codes != NO_CATEGORY
+        values = np.hstack([self.numbers[rows], known], dtype=np.float64)
+        places = np.hstack(
+            [np.tile(self.places, (len(rows), 1)), self.starts + codes * known], dtype=np.int32
+        )
+        ends = np.arange(len(rows) + 1) * values.shape[1]
+        return csr_array((values.ravel(), places.ravel(), ends), (len(rows), self.width))

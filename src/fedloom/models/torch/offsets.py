@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedloom.config.learning import Recipe
+from fedloom.data.schema.compact import CompactInputs
 from fedloom.models.torch import training
 from fedloom.models.torch.building import Dense
 from fedloom.models.torch.examples import Examples
@@ -61,16 +62,22 @@ def _solve(network: Network, examples: Examples, shift: Tensor, penalty: float) 
     from scipy.optimize import minimize
 
     rows = torch.arange(len(examples))
-    inputs, targets = examples.inputs(rows).flatten(1).double(), examples.targets(rows)
+    if isinstance(examples.source, CompactInputs):
+        inputs = examples.source.sparse(examples.positions.numpy())
+    else:
+        inputs = examples.inputs(rows).flatten(1).double().numpy()
+    targets = examples.targets(rows)
     weights = torch.ones(len(rows)) if examples.weights is None else examples.weights
     outputs = network.outputs
 
     def loss_and_gradient(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        vector = torch.tensor(point, requires_grad=True)
-        matrix, bias = vector[:-outputs].view(outputs, -1), vector[-outputs:]
-        losses = network.losses(torch.addmm(shift + bias, inputs, matrix.T), targets)
-        loss = ((losses * weights).sum() + penalty / 2 * matrix.square().sum()) / len(rows)
-        return loss.item(), torch.autograd.grad(loss, vector)[0].numpy()
+        matrix, bias = point[:-outputs].reshape(outputs, -1), point[-outputs:]
+        scores = torch.from_numpy(inputs @ matrix.T + bias).requires_grad_()
+        loss = (network.losses(scores + shift, targets) * weights).sum()
+        errors = torch.autograd.grad(loss, scores)[0].numpy()
+        gradient = np.append(errors.T @ inputs + penalty * matrix, errors.sum(axis=0))
+        total = loss.item() + penalty / 2 * np.square(matrix).sum()
+        return total / len(rows), gradient / len(rows)
 
     start = network.vector().astype(np.float64)
     options = {"maxiter": _LBFGS_ITERATIONS, "ftol": 0, "gtol": 1e-11}
