@@ -22,22 +22,46 @@ from fedloom.config import loading
 from fedloom.runners import inline
 from fedloom.runners.folder import history_of
 
+
+def correlated_categories() -> datasets.Table:
+    """Made up: six columns of 30 categories, each mostly a copy of the one before."""
+    rng, rows = np.random.default_rng(1), 3000
+    codes = rng.integers(30, size=(6, rows))
+    for column in range(1, 6):
+        codes[column] = np.where(rng.random(rows) < 0.8, codes[column - 1], codes[column])
+    y = np.take_along_axis(rng.normal(size=(6, 30)), codes, 1).sum(axis=0) + rng.normal(size=rows)
+    table = pd.DataFrame(codes.T).map("k{}".format).add_prefix("code").assign(y=y)
+    return datasets.Table({"all": table}, "y", "regression")
+
+
+def wide() -> datasets.Table:
+    """Made up: 600 columns that share ten factors."""
+    rng, rows = np.random.default_rng(1), 2000
+    x = rng.normal(size=(rows, 10)) @ rng.normal(size=(10, 600)) + rng.normal(size=(rows, 600))
+    y = x @ rng.normal(size=600) + 20 * rng.normal(size=rows)
+    return datasets.Table({"all": pd.DataFrame(x).add_prefix("x").assign(y=y)}, "y", "regression")
+
+
 # fedloom's name for each table's metric, and scikit-learn's.
 TABLES = {
-    "heart": ("accuracy", "accuracy"),
-    "penguins": ("accuracy", "accuracy"),
-    "credit": ("auc", "roc_auc"),
-    "digits": ("accuracy", "accuracy"),
-    "wine": ("r2", "r2"),
+    datasets.heart: ("accuracy", "accuracy"),
+    datasets.penguins: ("accuracy", "accuracy"),
+    datasets.credit: ("auc", "roc_auc"),
+    datasets.breast_cancer: ("accuracy", "accuracy"),
+    datasets.wine: ("r2", "r2"),
+    datasets.diabetes: ("r2", "r2"),
+    correlated_categories: ("r2", "r2"),
+    wide: ("r2", "r2"),
 }
 
 
 def split(table: datasets.Table, seed: int) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
-    """A quarter of each site is the test set. A table with no sites is dealt to five, skewed."""
+    """A quarter of each site is the test set. A table with no sites is cut in five, by label."""
     rng, sites = np.random.default_rng(seed), table.sites
     if len(sites) == 1:
-        parts = datasets.skewed(table.pooled[table.label].to_numpy(), 5, 0.5, rng)
-        sites = {f"site-{n}": table.pooled.iloc[rows] for n, rows in enumerate(parts)}
+        ordered = table.pooled.sort_values(table.label, kind="stable")
+        parts = np.array_split(np.arange(len(ordered)), 5)
+        sites = {f"site-{n}": ordered.iloc[rows] for n, rows in enumerate(parts)}
     shuffled = {name: rows.sample(frac=1, random_state=rng) for name, rows in sites.items()}
     test = pd.concat([rows[: len(rows) // 4] for rows in shuffled.values()])
     return {name: rows[len(rows) // 4 :] for name, rows in shuffled.items()}, test
@@ -61,21 +85,22 @@ def pooled(
 
 
 def tables(seeds: range) -> None:
-    heading("Table", "Metric", "5 rounds", "Default (up to 20)", "Pooled", "Lowest trust")
-    for name, (metric, scorer) in TABLES.items():
-        table, results, trust = getattr(datasets, name)(), [], 1.0
+    """In 8 rounds: by default, and with no row held out, which is what scikit-learn is given."""
+    heading("Table", "Metric", "Default", "validation: 0", "Pooled", "Lowest trust")
+    for source, (metric, scorer) in TABLES.items():
+        table, results, trust = source(), [], 1.0
         for seed in seeds:
             sites, test = split(table, seed)
-            keys = {"name": name, "label": table.label, "task": table.task, "seed": seed}
+            keys = {"name": "table", "label": table.label, "task": table.task, "seed": seed}
+            keys |= {"sites": sites, "test": test, "rounds": sized(8, 1)}
             figures = []
-            with tempfile.TemporaryDirectory() as folder:
-                for rounds in sized((5, 20), (1, 2)):  # the second goes on from the first
-                    more = {"sites": sites, "test": test, "rounds": rounds}
+            for more in ({}, {"validation": 0}):
+                with tempfile.TemporaryDirectory() as folder:
                     summary = inline.train(loading.load(keys=keys | more), Path(folder))
-                    figures.append(summary.metrics["test"][metric])
-                    trust = min(trust, *(site.trust for site in summary.sites.values()))
+                figures.append(summary.metrics["test"][metric])
+                trust = min(trust, *(site.trust for site in summary.sites.values()))
             results.append([*figures, pooled(table, sites, test, scorer)])
-        row(name, metric, *(100 * np.array(results, float).mean(axis=0)), trust)
+        row(source.__name__, metric, *(100 * np.array(results, float).mean(axis=0)), trust)
 
 
 def fashion(seeds: range) -> None:

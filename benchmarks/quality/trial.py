@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from fedloom.config import loading
-from fedloom.exchange.messages import Share
+from fedloom.exchange.draft import Draft
+from fedloom.exchange.messages import Share, Turn
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
-from fedloom.modes import horizontal
+from fedloom.modes.global_model import updating
 from fedloom.parties import local
 from fedloom.parties.party import Party
 from fedloom.runners import inline
@@ -97,18 +98,15 @@ def _source(data: Data, path: Path) -> Any:
 
 @contextmanager
 def _bad_updates(trial: Trial) -> Iterator[None]:
-    fit, rng = horizontal.fit, np.random.default_rng(trial.settings["seed"])
+    honest, rng = updating.update, np.random.default_rng(trial.settings["seed"])
 
-    def tampered(party: Party, network: Network, rows: Examples, round: int, *rest: Any) -> None:
-        if not (trial.updates and party.name in trial.bad and round >= trial.since):
-            return fit(party, network, rows, round, *rest)
-        start, trained = network.vector(), slice(network.layout.trained)
-        fit(party, network, rows, round, *rest)
-        end = network.vector()
-        end[trained] = start[trained] + trial.updates(end[trained] - start[trained], rng)
-        return network.load(end)
+    def tampered(party: Party, network: Network, rows: Examples, turn: Turn, draft: Draft) -> Any:
+        update, trained = honest(party, network, rows, turn, draft), slice(network.layout.trained)
+        if trial.updates and party.name in trial.bad and turn.round >= trial.since:
+            update[trained] = trial.updates(update[trained], rng)
+        return update
 
-    with mock.patch.object(horizontal, "fit", tampered):
+    with mock.patch.object(updating, "update", tampered):
         yield
 
 

@@ -13,9 +13,14 @@ def test_a_schedules_reach_is_how_far_a_constant_gradient_moves_a_weight():
     assert plan.reach(0.05, 0.9) == pytest.approx(weight)
 
 
-def test_drift_is_a_sites_gradient_less_the_weighted_mean():
-    drifts = {"a": np.array([1.0]), "b": np.array([-1.0]), "away": np.array([7.0])}
-    found = drift.next_drifts(
-        drifts, {"a": np.array([3.0]), "b": np.array([1.0])}, {"a": 0.75, "b": 0.25}
-    )
-    assert {site: value.item() for site, value in found.items()} == {"a": 1, "b": -3, "away": 7}
+def test_a_round_adds_a_sites_gradient_less_the_weighted_mean_to_its_drift():
+    gradients, reach = np.array([4.0, 0.0]), 2.0
+    own = 10 - reach * gradients
+    assert drift.gained(own, own @ [0.75, 0.25], reach).tolist() == [1, -3]
+
+
+def test_drifts_start_anew_when_the_weights_change():
+    before = {"a": 0.5, "b": 0.3, "c": 0.2}
+    assert drift.still_cancel(before, {"a": 0.501, "b": 0.299, "c": 0.2})
+    assert not drift.still_cancel(before, {"a": 0.625, "b": 0.375, "c": 0.0})
+    assert not drift.still_cancel(before, {"a": 0.625, "b": 0.375})

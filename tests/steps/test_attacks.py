@@ -151,7 +151,7 @@ def test_a_message_past_the_size_limit(steps, refused):
 
 def test_wrong_shapes(steps, refused):
     upload_with(steps, "update", lambda update: update[:-1])
-    refused("its update has 8 values, not 9")
+    refused("its update has 125 values, not 126")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

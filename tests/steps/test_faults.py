@@ -10,7 +10,7 @@ from fedloom.config import loading
 from fedloom.errors import ChangedError, ExchangeError, InputError
 from fedloom.exchange import store
 from fedloom.exchange.store import Store
-from fedloom.models.torch import training
+from fedloom.modes.global_model import updating
 from fedloom.names import COORDINATOR
 from fedloom.parties.attendance import QuorumError
 from fedloom.results.tracked import Tracking
@@ -140,14 +140,14 @@ def test_every_step_may_run_twice_at_once(tmp_path, mode):
 
 def failing_at(monkeypatch, sites):
     """Local training raises at the sites whose rows number one of `sites`."""
-    fit = training.fit
+    update = updating.update
 
-    def failing(network, examples, *args, **kwargs):
+    def failing(party, network, examples, *rest):
         if len(examples) in sites:
             raise RuntimeError("patient 4711 broke it")
-        fit(network, examples, *args, **kwargs)
+        return update(party, network, examples, *rest)
 
-    monkeypatch.setattr(training, "fit", failing)
+    monkeypatch.setattr(updating, "update", failing)
 
 
 def uneven(**keys):

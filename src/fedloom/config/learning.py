@@ -121,6 +121,11 @@ class Training(Frozen):
         named = {key: getattr(self, key) for key in ("optimizer", "loss", "metrics", "fit")}
         return {key: hook for key, hook in named.items() if is_hook(hook)}
 
+    @property
+    def is_default(self) -> bool:
+        """Whether it leaves to fedloom how to train."""
+        return all(value is None for key, value in self if key != "metrics")
+
     def recipe(self, task: Task, *, model: str, vertical: bool) -> Recipe:
         defaults: dict[str, Any] = {}
         if self.optimizer is not None:
@@ -131,6 +136,8 @@ class Training(Frozen):
             defaults = _BUILT_IN.get(model, {})
         if task == "regression" and self.optimizer is None and not vertical:
             defaults = {**defaults, "learning_rate": 0.01, "anneal": True}
+        if self.is_default and model == "mlp" and not vertical:
+            defaults = {**defaults, "correct_drift": True}
         known = {field.name for field in fields(Recipe)}
         given = {key: value for key, value in self if key in known and value is not None}
         return Recipe(**{**defaults, **given})

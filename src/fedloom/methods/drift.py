@@ -1,9 +1,9 @@
-"""Drift correction, as in SCAFFOLD (Karimireddy et al., 2020), kept by the coordinator.
+"""Drift correction, as in SCAFFOLD (Karimireddy et al., 2020), kept by each site.
 
 Sites whose data differ pull towards different optima, and the mean of long local trainings stops
-short of the pooled one. So each site subtracts from its gradients its drift: by how much its mean
-gradient last round differed from everyone's. That gradient can be read off the site's update, so
-sites send nothing more and keep nothing.
+short of the pooled one. So each site subtracts from its gradients its drift: by how much they
+differ from everyone's. That shows in how far its own model ended from the global one, so sites
+send nothing more.
 """
 
 from collections.abc import Mapping
@@ -11,15 +11,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-Vectors = Mapping[str, NDArray[Any]]
+_TOLERANCE = 0.02  # of all the weight
 
 
-def next_drifts(drifts: Vectors, applied: Vectors, weights: Mapping[str, float]) -> Vectors:
-    """`applied` is each weighed site's update over minus its reach: its gradient less its drift.
+def gained(own: NDArray[Any], joint: NDArray[Any], reach: float) -> NDArray[Any]:
+    """What a round adds to a site's drift. With one `reach` for all, its weighted mean is 0."""
+    return (joint - own) / reach
 
-    The result has a weighted mean of 0, so the corrections leave the average itself alone. Any
-    other site keeps its drift.
+
+def still_cancel(before: Mapping[str, float], now: Mapping[str, float]) -> bool:
+    """Whether drifts that cancelled under last round's weights do so under these.
+
+    If not, they start anew, or a site that is absent or distrusted would go on pulling the model.
     """
-    gradients = {site: drifts[site] + applied[site] for site in applied}
-    mean = sum(weights[site] * gradient for site, gradient in gradients.items())
-    return {**drifts, **{site: gradient - mean for site, gradient in gradients.items()}}
+    return sum(abs(before.get(s, 0) - now.get(s, 0)) for s in sorted({*before, *now})) < _TOLERANCE

@@ -2,20 +2,17 @@
 
 from typing import Any
 
-from numpy.typing import NDArray
-
-from fedloom.config import hooks
 from fedloom.exchange.draft import Draft
-from fedloom.exchange.messages import Global, Scored, Turn, Upload
+from fedloom.exchange.messages import Scored, Turn, Upload
 from fedloom.methods.metrics import Tally
-from fedloom.models.torch import building, evidence, training
-from fedloom.models.torch.examples import AsDataset, Examples
+from fedloom.models.torch import building, evidence
+from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
-from fedloom.names import COORDINATOR, payload_for
+from fedloom.modes.global_model import updating
+from fedloom.names import COORDINATOR
 from fedloom.parties import networks
 from fedloom.parties.local import local
 from fedloom.parties.party import Party, remembered
-from fedloom.protocol import Step
 from fedloom.seeds import derive
 
 
@@ -23,7 +20,7 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
     examples = local(party).training
     network = networks.global_model(party, turn.round - 1)
     held_out = score(party, network)
-    attach_update(party, network, examples, turn.round, draft)
+    attach_update(party, network, examples, turn, draft)
     return Upload(held_out=held_out, size=len(examples))
 
 
@@ -32,7 +29,7 @@ def evaluate(party: Party, turn: Turn) -> Scored:
 
 
 def needed_payloads(site: str, turn: Turn) -> set[tuple[int, str]]:
-    return set()
+    return {(turn.rounds_done, updating.DRIFT)}
 
 
 def score(party: Party, network: Network, weights: Any = None) -> Tally | None:
@@ -44,10 +41,9 @@ def score(party: Party, network: Network, weights: Any = None) -> Tally | None:
 
 
 def attach_update(
-    party: Party, network: Network, examples: Examples, round: int, draft: Draft
+    party: Party, network: Network, examples: Examples, turn: Turn, draft: Draft
 ) -> None:
-    seed = party.federation.seed
-    start = network.vector()
+    seed, round = party.federation.seed, turn.round
     building.seed_everything(derive(seed, party.name, round, "evidence"))
     found = evidence.gather(
         network,
@@ -59,9 +55,7 @@ def attach_update(
         cache=_profile_cache(party),
     )
     draft.attach_arrays("evidence", [COORDINATOR], found)
-    fit(party, network, examples, round, _drift(party, round))
-    update = network.vector()
-    update -= start
+    update = updating.update(party, network, examples, turn, draft)
     draft.attach_vector("update", [COORDINATOR], update)
 
 
@@ -70,39 +64,10 @@ def _profile_cache(party: Party) -> dict[str, Any]:
     return {}
 
 
-def fit(
-    party: Party,
-    network: Network,
-    examples: Examples,
-    round: int,
-    drift: NDArray[Any] | None = None,
-) -> None:
-    federation = party.federation
-    seed = derive(federation.seed, party.name, round)
-    own_loop = networks.hook(party, "fit")
-    if own_loop is None:
-        recipe, folder = federation.recipe, federation.folder
-        training.fit(network, examples, recipe, round=round, seed=seed, folder=folder, drift=drift)
-        return
-    building.seed_everything(seed)
-    network.module.train()
-    data = AsDataset(examples, network.dtype)
-    hooks.call(own_loop, network.module, data, round=round, site=party.name, device=network.device)
-
-
-def _drift(party: Party, round: int) -> NDArray[Any] | None:
-    if round == 1 or not party.federation.recipe.correct_drift:
-        return None
-    letter, layout = party.from_coordinator(Step.AGGREGATE, round - 1, Global), party.layout
-    return letter.vector(payload_for(party.name, "drift"), layout.dtype, layout.trained)
-
-
 def alone(party: Party, rounds: int, weights: Any = None) -> Tally | None:
     """The best that the site reaches in as many rounds by itself."""
-    network, tallies = networks.untrained(party), []
     if local(party).held_out is None:
         return None
-    for round in range(1, rounds + 1):
-        fit(party, network, local(party).training, round)
-        tallies.append(score(party, network, weights))
+    models = updating.alone(party, local(party).training, rounds)
+    tallies = [score(party, network, weights) for network in models]
     return min(filter(None, tallies), key=lambda tally: tally.loss)

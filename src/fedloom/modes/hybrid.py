@@ -31,7 +31,7 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
 
     labels, weights = _corrected(party, own, turn.standing.get(party.name))
     examples = data.training.retargeted(labels, weights)
-    horizontal.attach_update(party, network, examples, turn.round, draft)
+    horizontal.attach_update(party, network, examples, turn, draft)
     return Upload(held_out=held_out, size=float(weights.sum()), nonce=nonce)
 
 
@@ -45,7 +45,7 @@ def alone(party: Party, rounds: int) -> metrics.Tally | None:
 
 
 def needed_payloads(site: str, turn: Turn) -> set[tuple[int, str]]:
-    return {(turn.standing.get(site, 0), "state")}
+    return {(turn.standing.get(site, 0), "state"), *horizontal.needed_payloads(site, turn)}
 
 
 def _held_out_weights(party: Party) -> NDArray[np.float64]:

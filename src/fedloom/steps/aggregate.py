@@ -14,7 +14,6 @@ from fedloom.exchange.messages import Global
 from fedloom.methods import drift
 from fedloom.methods.metrics import Metrics
 from fedloom.modes.global_model.aggregating import RULES, Updates
-from fedloom.names import COORDINATOR, payload_for
 from fedloom.parties import rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
@@ -44,30 +43,19 @@ def run(party: Party, round: int) -> None:
 
     draft.attach_slices("model", party.federation.members, slices())
     if party.federation.recipe.correct_drift:
-        _attach_drifts(updates)
+        draft.attach_vector("drift-kept", party.sites, np.uint8([_keeps_drifts(party, round)]))
     test = {} if whole is None else _test(party, whole)
     draft.commit(Global(hash=digest.hexdigest(), test=test), party.sites)
 
 
-def _attach_drifts(updates: Updates) -> None:
-    party, round = updates.party, updates.round
-    layout, recipe = party.layout, party.federation.recipe
-    last = party.from_coordinator(Step.AGGREGATE, round - 1, Global) if round > 1 else None
-    drifts = {
-        site: last.vector(payload_for(site, "drift"), layout.dtype, layout.trained)
-        if last
-        else np.zeros(layout.trained, layout.dtype)
-        for site in party.sites
-    }
-    applied, weights = {}, {}
-    for letter, share in zip(updates.letters, updates.shares, strict=True):
-        site = letter.address.sender
-        plan = recipe.schedule(party.index.holdings[site].training_rows, round)
-        update = letter.vector("update", layout.dtype, layout.length)[: layout.trained]
-        applied[site] = update * (-share.scale / plan.reach(recipe.sgd_rate, recipe.momentum or 0))
-        weights[site] = share.weight
-    for site, vector in drift.next_drifts(drifts, applied, weights).items():
-        updates.draft.attach_vector(payload_for(site, "drift"), [site, COORDINATOR], vector)
+def _keeps_drifts(party: Party, round: int) -> bool:
+    if round == 1:
+        return False
+    before, now = (rounds.weights(party, number).shares.items() for number in (round - 1, round))
+    return drift.still_cancel(
+        {site: share.weight for site, share in before},
+        {site: share.weight * share.scale for site, share in now},
+    )
 
 
 def _test(party: Party, vector: NDArray[Any]) -> Metrics:

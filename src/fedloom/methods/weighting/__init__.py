@@ -68,6 +68,7 @@ def weigh(
     *,
     sites: Sequence[str],
     outputs: int,
+    step_rate: float | None = None,
 ) -> Weighing:
     """Weigh the sites present. `memory` is what last round's call returned."""
     names = [site for site in sites if site in uploads]
@@ -100,6 +101,7 @@ def weigh(
             influence=mean_on_others(influence, present),
             outputs=outputs,
             memory=memory,
+            step_rate=step_rate,
         )
     )
     weights = rating.shares * present / (rating.shares @ present)

@@ -30,12 +30,17 @@ def scales(round: Round) -> np.ndarray:
     moved = round.norms > 0
     if moved.sum() < 3:
         return np.ones(len(moved))
-    # A larger site takes more steps, and one with rows that nobody else has finds more to learn.
-    size = round.sizes / np.median(round.sizes[moved])
-    slope = np.linalg.norm(round.evidence["gradients"].sum(axis=1, dtype=np.float64), axis=1)
-    steepness = np.clip(slope / (np.median(slope[moved]) + TINY), 1, 16)
-    lengths = round.norms / np.sqrt(np.maximum(size, 1) * np.maximum(size / 4, 1) * steepness)
-    usual = np.median(lengths[moved & (lengths <= 2 * np.median(lengths[moved]))])
+    slope = np.linalg.norm(round.evidence["gradients"].sum(axis=1, dtype=np.float64), axis=1) / 2
+    typical = np.median(slope[moved]) + TINY
+    steepness = np.clip(slope / typical, 1, 16)
+    if round.step_rate:
+        # At the optimum, a small or unusual site's gradient is rightly many times the others'.
+        lengths, usual = round.norms / steepness, round.step_rate * typical
+    else:
+        # A larger site takes more steps, and one with rows unlike the others' has more to learn.
+        size = round.sizes / np.median(round.sizes[moved])
+        lengths = round.norms / np.sqrt(np.maximum(size, 1) * np.maximum(size / 4, 1) * steepness)
+        usual = np.median(lengths[moved & (lengths <= 2 * np.median(lengths[moved]))])
     excess = np.maximum(lengths / usual, _OVERLONG[0])
     factors: np.ndarray = np.interp(excess, _OVERLONG, (_OVERLONG[0], 1)) / excess
     return factors

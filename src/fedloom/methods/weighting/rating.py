@@ -22,6 +22,7 @@ class Round:
     influence: np.ndarray  # each site's mean ablation influence on the others
     outputs: int
     memory: Arrays  # what the rule kept last round; empty in round 1
+    step_rate: float | None = None  # if each update is one step down the site's whole gradient
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A site's encoded rows, as training and scoring take them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -54,6 +54,13 @@ class Examples:
             return self.soft.index_select(0, rows)
         plain = self.plain_targets.index_select(0, rows).unsqueeze(1)
         return plain == torch.arange(self.classes) if self.classes > 2 else plain
+
+    def in_order(self, size: int) -> Iterator[tuple[NDArray[Any], NDArray[Any], NDArray[Any]]]:
+        """Batches of flat inputs, targets and row weights."""
+        for rows in torch.arange(len(self)).split(size):
+            weights = np.ones(len(rows)) if self.weights is None else self.weights[rows].numpy()
+            inputs = self.inputs(rows).reshape(len(rows), -1)
+            yield inputs.numpy(), self.targets(rows).double().numpy(), weights
 
     @cached_property
     def plain_targets(self) -> Tensor:

@@ -8,11 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from fedloom.config import hooks
 from fedloom.config.learning import Recipe
 from fedloom.models.torch import optimizers
 from fedloom.models.torch.building import seed_everything
 from fedloom.models.torch.dense import DenseGradients
-from fedloom.models.torch.examples import Examples
+from fedloom.models.torch.examples import AsDataset, Examples
 from fedloom.models.torch.network import Network
 from fedloom.models.torch.optimizers import Gradients
 
@@ -63,6 +64,22 @@ def fit(
                     g if g is None else g - d for g, d in zip(gradients, drifts, strict=True)
                 ]
             optimizer.step(gradients, factor)
+
+
+def fit_by(
+    loop: Callable[..., Any],
+    network: Network,
+    examples: Examples,
+    *,
+    round: int,
+    seed: int,
+    site: str,
+) -> None:
+    """The same, by the user's own loop."""
+    seed_everything(seed)
+    network.module.train()
+    data = AsDataset(examples, network.dtype)
+    hooks.call(loop, network.module, data, round=round, site=site, device=network.device)
 
 
 def batches(count: int, recipe: Recipe, *, round: int, seed: int) -> Iterator[tuple[Tensor, float]]:

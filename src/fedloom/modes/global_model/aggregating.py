@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 
 from fedloom.concurrency import overlapped
 from fedloom.exchange.draft import Draft
+from fedloom.exchange.history import model_letter
 from fedloom.exchange.letter import SLICE, Letter
 from fedloom.exchange.messages import Global, Share, Upload
 from fedloom.methods import aggregation
+from fedloom.modes.global_model import solving
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
@@ -29,14 +32,18 @@ class Updates:
     letters: Sequence[Letter[Upload]]
     shares: Sequence[Share]
 
+    @cached_property
+    def length(self) -> int:
+        return solving.update_length(self.party)
+
     @property
     def starts(self) -> range:
-        return range(0, self.party.layout.length, SLICE)
+        return range(0, self.length, SLICE)
 
     def at(self, start: int) -> Slices:
-        layout = self.party.layout
+        dtype = self.party.layout.dtype
         return overlapped(
-            lambda letter: letter.slice("update", layout.dtype, layout.length, start), self.letters
+            lambda letter: letter.slice("update", dtype, self.length, start), self.letters
         )
 
     def stack(self, start: int) -> NDArray[Any]:
@@ -55,6 +62,22 @@ def _mean(updates: Updates) -> Slices:
     total = sum(share.weight for share in updates.shares)
     weights = [share.weight * share.scale / total for share in updates.shares]
     return (aggregation.weighted_mean(updates.at(start), weights) for start in updates.starts)
+
+
+def _mean_or_newton(updates: Updates) -> Slices:
+    party, round, layout = updates.party, updates.round, updates.party.layout
+    if (newton := solving.method(party)) is None:
+        return _mean(updates)
+    pairs = zip(updates.letters, updates.shares, strict=True)
+    change, directions = newton.step(
+        np.concatenate(list(_mean(updates))),
+        max(1, sum(letter.message.size * share.trust for letter, share in pairs)),
+        model_letter(party.box, round - 1).vector("model", layout.dtype, layout.length),
+        solving.directions(party, newton, round - 1),
+        round,
+    )
+    updates.draft.attach_vector("directions", party.federation.members, directions)
+    return iter([change])  # such a model is shorter than a slice
 
 
 def _median(updates: Updates) -> Slices:
@@ -104,7 +127,7 @@ def _fedadam(updates: Updates) -> Slices:
 
 
 RULES: dict[str, Callable[[Updates], Slices]] = {
-    "mean": _mean,
+    "mean": _mean_or_newton,
     "median": _median,
     "trimmed_mean": _trimmed_mean,
     "multi_krum": _multi_krum,

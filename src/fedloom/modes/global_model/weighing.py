@@ -14,6 +14,7 @@ from fedloom.exchange.messages import Layout, RoundWeights, Share, Turn, Upload
 from fedloom.methods import weighting
 from fedloom.methods.weighting.evidence import evidence_problem
 from fedloom.methods.weighting.sketch import Sketch
+from fedloom.modes.global_model import solving
 from fedloom.names import COORDINATOR
 from fedloom.parties import attendance, blind
 from fedloom.parties.party import Party, remembered
@@ -32,6 +33,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         memory(party, turn.round - 1),
         sites=party.sites,
         outputs=party.index.target.outputs,
+        step_rate=newton.rate if (newton := solving.method(party)) else None,
     )
     draft.attach_arrays("memory", [COORDINATOR], result.memory)
     shares = {
@@ -74,7 +76,7 @@ def _inspect(party: Party, letter: Letter[Upload]) -> weighting.SiteRound:
     if party.federation.uses_ids:
         blind.check_sent(letter, holding.rows, outputs)
     sketch = _sketch(party)
-    update, norm = _sketch_update(letter, layout, sketch)
+    update, norm = _sketch_update(letter, layout, solving.update_length(party), sketch)
     evidence = letter.arrays("evidence", _MAX_EVIDENCE_BYTES)
     for values in evidence.values():
         _require_moderate(values, limits.MAX_STATISTIC, "evidence")
@@ -84,14 +86,14 @@ def _inspect(party: Party, letter: Letter[Upload]) -> weighting.SiteRound:
 
 
 def _sketch_update(
-    letter: Letter[Upload], layout: Layout, sketch: Sketch
+    letter: Letter[Upload], layout: Layout, length: int, sketch: Sketch
 ) -> tuple[NDArray[Any], float]:
     """Reads the update once, a slice at a time."""
     total, square = np.zeros(sketch.size), 0.0
-    for start in range(0, layout.length, SLICE):
-        values = letter.slice("update", layout.dtype, layout.length, start)
-        trained, buffers = np.split(values, [max(0, layout.trained - start)])
-        _require_moderate(buffers, limits.MAX_STATISTIC, "update")
+    for start in range(0, length, SLICE):
+        values = letter.slice("update", layout.dtype, length, start)
+        trained, statistics = np.split(values, [max(0, layout.trained - start)])
+        _require_moderate(statistics, limits.MAX_STATISTIC, "update")
         if len(trained):
             with np.errstate(over="ignore", invalid="ignore"):
                 part = float(trained @ trained)

@@ -1,0 +1,37 @@
+"""When the global model is solved for, by Newton's method, and what its steps pass on."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fedloom.exchange.history import model_letter
+from fedloom.methods.newton import MAX_PARAMETERS, Newton
+from fedloom.parties.party import Party
+
+
+def method(party: Party) -> Newton | None:
+    """None where sites train by steps of their own."""
+    federation, parameters = party.federation, party.layout.length
+    solved = (
+        federation.model.type == "linear"
+        and federation.training.is_default
+        and parameters <= MAX_PARAMETERS
+        # The other ways, and the ablation rule, compare models that sites have trained.
+        and federation.aggregation.type == "mean"
+        and federation.weighting != "ablation"
+    )
+    return Newton(parameters, party.classes) if solved else None
+
+
+def update_length(party: Party) -> int:
+    """Of what a site sends for the model. It begins with a change of the trained weights."""
+    newton = method(party)
+    return party.layout.length if newton is None else newton.length
+
+
+def directions(party: Party, newton: Newton, round: int) -> NDArray[Any]:
+    """Those that came with the model of `round`."""
+    letter, none = model_letter(party.box, round), newton.no_directions(party.layout.dtype)
+    if not letter.has("directions"):
+        return none
+    return letter.vector("directions", none.dtype, none.size).reshape(none.shape)
