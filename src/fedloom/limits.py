@@ -4,6 +4,7 @@
 MIN_ROWS = 10
 
 MAX_SITES = 1_000  # blind sums cannot wrap below 2,048 sites
+MAX_PAIRED_SITES = 100  # past this, no table of site by site is kept: it grows with the square
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 10_000

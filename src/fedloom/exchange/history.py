@@ -66,7 +66,7 @@ class History:
         return list(self.index.holdings)
 
     def mean_influence(self) -> list[list[float]]:
-        """Over the rounds but the first, which has none. Empty where the mode measures none."""
+        """Over the rounds but the first, which has none. Empty if none is recorded."""
         matrices = [entry.record.influence for entry in self.entries[1:] if entry.record.influence]
         mean: list[list[float]] = np.mean(matrices, axis=0).tolist() if matrices else []
         return mean

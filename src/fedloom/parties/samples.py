@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fedloom import limits
 from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 from fedloom.exchange.draft import Draft
@@ -60,6 +61,7 @@ def checked_overlap(federation: Federation, sample_map: routing.SampleMap) -> Ov
         .sum(axis=0)
         .tolist()
         for places in held.values()
+        if len(held) <= limits.MAX_PAIRED_SITES
     ]
     histogram = enumerate(np.bincount(counts).tolist())
     return Overlap(

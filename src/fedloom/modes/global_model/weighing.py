@@ -45,11 +45,12 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         )
         for site in present.letters
     }
+    paired = len(party.sites) <= limits.MAX_PAIRED_SITES
     return RoundWeights(
         shares=shares,
         absent=present.absent,
         uploads={site: letter.digest for site, letter in present.letters.items()},
-        influence=tuple(map(tuple, result.influence.tolist())),
+        influence=tuple(map(tuple, result.influence.tolist())) if paired else (),
         routing=result.trust,
         senders=dict.fromkeys(present.letters, turn.round),
         notes=result.notes,
