@@ -6,11 +6,14 @@ synced before they get their name.
 
 import errno
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from fedloom.errors import FedloomError
 
 
 @contextmanager
@@ -27,6 +30,21 @@ def replacing(file: Path) -> Iterator[BinaryIO]:
                 draft.chmod(file.stat().st_mode)
             yield stream
         draft.replace(file)
+
+
+@contextmanager
+def saving_results(folder: Path) -> Iterator[None]:
+    """Turns a full disk into one line, whichever library met it."""
+    try:
+        yield
+    except Exception as error:
+        cause = re.search("No space left on device|Disk quota exceeded", str(error))
+        if cause is None or isinstance(error, FedloomError):
+            raise
+        raise FedloomError(
+            f"The results cannot be written to {folder}: {cause[0]}. The training is kept: make "
+            "room, and the same command finishes it."
+        ) from None
 
 
 def write_text(file: Path, text: str) -> None:

@@ -5,7 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from fedloom.frozen import Frozen
+from fedloom.methods.constant import RareClass
 from fedloom.methods.metrics import Metrics
+from fedloom.methods.paired import Contest
 from fedloom.methods.weighting.verdicts import Standing
 
 
@@ -23,6 +25,7 @@ class SiteSummary(Frozen):
     swapped: tuple[tuple[str, str], ...] = ()  # classes whose labels look exchanged
     metrics: Metrics = Field(default_factory=dict)  # of the published model, on its held-out rows
     alone: Metrics = Field(default_factory=dict)  # of a model that it trained alone, on the same
+    together: Literal["better", "worse"] | None = None  # than that, if beyond chance
     notes: tuple[str, ...] = ()
 
 
@@ -41,6 +44,7 @@ class Tracked(Frozen):
     run_id: str
     model_uri: str | None = None  # None where the sites keep their models
     alias: str | None = None  # set if it points to this model
+    alias_note: str | None = None  # why it stayed where it was
     tracking_uri: str = ""
     experiment_id: str = ""
 
@@ -59,6 +63,11 @@ class Summary(Frozen):
     beats_start: bool | None  # None: nothing was held out to tell by
     missed_best_round: tuple[str, ...] = ()  # the sites absent from the published model's round
     start_from: str | None = None  # the model that was round 0
+    start_hash: str | None = None
+    constant: str = ""  # the best answer that looks at no column
+    against_constant: Contest = Field(default_factory=Contest)
+    against: dict[str, Contest] = Field(default_factory=dict)  # start and alias's holder, by hash
+    rare_class: RareClass | None = None
     sites: dict[str, SiteSummary]
     pairs: tuple[Pair, ...] = ()
     overlap: Overlap | None = None
@@ -67,10 +76,6 @@ class Summary(Frozen):
     model_hash: str | None  # None where the sites keep their models
     record_hash: str  # of the last record, which vouches for all before it
     mlflow: Tracked | None = None
-
-    @property
-    def deserves_alias(self) -> bool:
-        return bool(self.beats_start) and not self.missed_best_round
 
 
 def headline(metrics: Metrics) -> str:

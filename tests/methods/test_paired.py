@@ -53,14 +53,23 @@ def test_sites_tallies_pair_the_model_with_the_best_constant_row_by_row(classes)
         -np.log(np.bincount(labels) / 200)[labels] if classes else (labels - labels.mean()) ** 2 / 2
     )
     expected = Paired.of(best - metrics.row_losses(scores, labels, classes))
-    found = constant.lead(metrics.pooled((tally, 1.0) for tally in tallies))
+    found = constant._by_loss(metrics.pooled((tally, 1.0) for tally in tallies))
     assert dict(found) == pytest.approx(dict(expected))
 
 
-@pytest.mark.parametrize(("signal", "sign"), [(0, 0), (2, 1)])
-def test_a_model_with_its_own_loss_is_judged_by_how_it_ranks(signal, sign):
+@pytest.mark.parametrize("signal", [0, 2])
+def test_a_model_with_its_own_loss_is_judged_by_how_it_ranks(signal):
     random = np.random.default_rng(0)
     labels = (random.random(1000) < 0.05) * 1
     scores = (signal * labels + random.normal(size=1000))[:, None]  # as if classes were balanced
-    assert constant.lead(metrics.tally(scores, labels, 2)).sign() == -1
-    assert constant.lead(metrics.tally(scores, labels, 2, means={"loss": 9})).sign() == sign
+    assert not constant.contest(metrics.tally(scores, labels, 2), None).won
+    own = metrics.tally(scores, labels, 2, means={"loss": 9})
+    assert constant.contest(own, None).won is bool(signal)
+
+
+def test_a_model_that_is_mostly_right_but_too_sure_beats_a_constant():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=400)
+    tally = metrics.tally(30 * (labels - 0.5 + random.normal(0, 0.6, 400))[:, None], labels, 2)
+    assert tally.loss > np.log(2)
+    assert constant.contest(tally, None).won

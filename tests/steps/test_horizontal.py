@@ -263,7 +263,7 @@ def test_start_from_makes_the_earlier_model_round_0_which_can_be_the_best(tmp_pa
     again = people.federation(start_from=tmp_path / "first", training=ruinous, rounds=1)
     summary = train(again, tmp_path / "again")
     assert (summary.best_round, summary.model_hash) == (0, first.model_hash)
-    assert not summary.deserves_alias
+    assert summary.beats_start is False
 
 
 def test_start_from_refuses_a_model_of_another_shape(tmp_path):

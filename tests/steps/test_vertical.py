@@ -8,6 +8,7 @@ import fedloom
 from fedloom.errors import InputError
 from fedloom.parties import reading
 from fedloom.runners.inline import train
+from fedloom.tracking import promotion
 from tests.support import people
 from tests.support.stepping import Stepper
 
@@ -182,10 +183,11 @@ def test_start_from_makes_the_earlier_joint_model_round_1_and_the_one_to_beat(tm
     )
     sites = people.sites("vertical", table)
     unchanged, better = again("unchanged", sites, rounds=1), again("better", sites, rounds=5)
-    assert (unchanged.model_hash, unchanged.deserves_alias) == (first.model_hash, False)
+    assert (unchanged.model_hash, unchanged.beats_start) == (first.model_hash, False)
     assert joint(tmp_path / "unchanged", sites).equals(joint(tmp_path / "first", sites))
     assert better.metrics["start"] == unchanged.metrics["validation"]
-    assert better.deserves_alias
+    assert better.beats_start
+    assert promotion.objection(better, promotion.Holder("1", first.model_hash), {}) is None
 
     with pytest.raises(InputError, match="has parts for 'a', 'b', 'c', but the sites with columns"):
         again("fewer", {name: sites[name] for name in "ab"})

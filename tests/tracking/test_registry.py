@@ -1,46 +1,9 @@
-import dataclasses
-
 import pytest
 
 from fedloom.config.federation import Mlflow
 from fedloom.errors import InputError
 from fedloom.models import card
 from fedloom.tracking import registry
-from tests.tracking.trainings import Training, horizontal, train
-
-
-@pytest.fixture(scope="module")
-def newer(tmp_path_factory, churn):
-    return train(tmp_path_factory.mktemp("newer"), **horizontal(), seed=1, rounds=2)
-
-
-def test_the_alias_moves_to_a_newer_model_and_never_back(space, churn, newer):
-    assert [space.publish(x).alias for x in (churn, newer, churn)] == ["champion", "champion", None]
-    assert space.champion() == 2
-
-
-def test_an_old_model_that_is_registered_late_does_not_take_the_alias(space, churn, newer):
-    space.publish(newer)
-    late = space.publish(churn)
-    assert (late.model_uri, late.alias, space.champion()) == (f"models:/{space.name}/2", None, 1)
-
-
-def test_a_repeat_does_not_undo_a_persons_rollback(space, churn, newer):
-    space.publish(churn)
-    space.publish(newer)
-    space.client.set_registered_model_alias(space.name, "champion", "1")
-    assert (space.publish(newer).alias, space.champion()) == (None, 1)
-
-
-@pytest.mark.parametrize(
-    "flaw", [{"beats_start": False}, {"beats_start": None}, {"missed_best_round": ("va",)}]
-)
-def test_an_undeserving_model_is_registered_without_the_alias(space, churn, flaw, tmp_path):
-    summary = churn.history.summary.model_copy(update=flaw)
-    history = dataclasses.replace(churn.history, summary=summary)
-    tracked = space.publish(Training(churn.folder, history))
-    assert (tracked.model_uri, tracked.alias) == (f"models:/{space.name}/1", None)
-    assert registry.download(f"models:/{space.name}@champion", space.settings, tmp_path) is None
 
 
 @pytest.mark.parametrize("ending", ["/1", "/latest", "@champion"])

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from fedloom.summary import Pair, SiteSummary
-from fedloom.tracking.report import charts, render, words
+from fedloom.summary import Pair
+from fedloom.tracking.report import charts, render
 from tests.tracking.trainings import ODD, horizontal, train
 
 
@@ -59,21 +59,19 @@ def test_users_text_stays_text_and_nothing_is_fetched(churn):
 
 def test_each_site_sees_the_model_against_training_alone(churn):
     scores = {
-        "Cleveland": {"metrics": {"accuracy": 0.9}, "alone": {"accuracy": 0.85}},
-        "hungary": {"metrics": {"accuracy": 0.7}, "alone": {"accuracy": 0.8}},
+        "Cleveland": {
+            "metrics": {"accuracy": 0.9},
+            "alone": {"accuracy": 0.85},
+            "together": "better",
+        },
+        "hungary": {"metrics": {"accuracy": 0.7}, "alone": {"accuracy": 0.8}, "together": None},
         "va": {"alone": {}},
         ODD: {"alone": {}},
     }
     page = Page(changed(churn.history, scores))
-    assert "90.0% 85.0% 5.0 points better" in page.sections["sites"]
-    assert "70.0% 80.0% 10.0 points worse" in page.sections["sites"]
-    assert "better at Cleveland and worse at hungary" in page.sections["opening"]
-
-
-def test_a_lower_error_is_the_better_one():
-    keys = {"rows": 1, "held_out_rows": 1, "weight": 1, "trust": 1, "rounds_absent": ()}
-    site = SiteSummary(**keys, metrics={"rmse": 1200}, alone={"rmse": 2700})
-    assert words.gain_in_words(site, "rmse") == "1,500 better"
+    assert "90.0% 85.0% better" in page.sections["sites"]
+    assert "70.0% 80.0% not clearly different" in page.sections["sites"]
+    assert "better at Cleveland and not clearly different at hungary" in page.sections["opening"]
 
 
 def test_absences_are_grouped_by_reason(churn):
@@ -90,9 +88,17 @@ def test_no_site_is_called_alike_to_a_suspect(churn):
     assert influence.endswith("Alike (homogeneous): va and hungary.")
 
 
-def test_a_model_that_gained_nothing_says_so(churn):
-    opening = Page(changed(churn.history, beats_start=False)).sections["opening"]
-    assert "no better than an untrained model" in opening
+def test_a_column_that_gives_the_label_away_comes_first(churn):
+    opening = Page(changed(churn.history, giveaways=("closed",))).sections["opening"]
+    assert opening.startswith(" The column 'closed' gives the label away.")
+
+
+@pytest.mark.parametrize(
+    ("best", "said"), [(1, "after 2 rounds that did not beat it"), (3, "was still improving")]
+)
+def test_an_early_stop_claims_only_what_the_rounds_showed(churn, best, said):
+    opening = Page(changed(churn.history, stopped_early=True, best_round=best)).sections["opening"]
+    assert said in opening
 
 
 def test_a_vertical_regression_shows_overlap_and_no_influence(joint):

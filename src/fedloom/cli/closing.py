@@ -12,6 +12,7 @@ from rich.table import Table
 
 from fedloom.results.tracked import UnregisteredError
 from fedloom.summary import Summary, headline
+from fedloom.tracking.report import words
 
 
 def console() -> Console:
@@ -45,10 +46,10 @@ def _show(summary: Summary, folder: Path, *, as_json: bool) -> None:
         print(summary.model_dump_json(indent=2))
         return
     out = console()
-    why = ", as the held-out loss had stopped falling" if summary.stopped_early else ""
-    out.print(
-        f"\nFinished after {summary.rounds} rounds{why}. Round {summary.best_round} is the best."
-    )
+    out.print()
+    for sentence in (*words.caveats(summary), f"Finished after {summary.rounds} rounds."):
+        out.print(sentence)
+    out.print(words.course(summary))
     for name, title in (("validation", "Held-out rows"), ("test", "Test set")):
         if summary.metrics.get(name):
             out.print(f"{title}: {headline(summary.metrics[name])}")
@@ -60,7 +61,8 @@ def _show(summary: Summary, folder: Path, *, as_json: bool) -> None:
             out.print(f"Site '{name}' needs a look. {site.verdict}")
         if site.alone and site.metrics:
             out.print(
-                f"Site '{name}' alone: {headline(site.alone)}. Together: {headline(site.metrics)}."
+                f"Site '{name}' alone: {headline(site.alone)}. Together: {headline(site.metrics)}, "
+                f"which is {site.together or 'not clearly different'}."
             )
         if site.rounds_absent:
             reason = site.absences.get(site.rounds_absent[-1])
@@ -74,6 +76,8 @@ def _show(summary: Summary, folder: Path, *, as_json: bool) -> None:
     if tracked := summary.mlflow:
         alias = f" (@{tracked.alias})" if tracked.alias else ""
         out.print(f"Model:  {tracked.model_uri or 'each site keeps its own part'}{alias}")
+        if tracked.alias_note:
+            out.print(f"Alias:  {tracked.alias_note}")
         out.print(
             f"MLflow: {_how_to_open(tracked.tracking_uri, tracked.experiment_id, tracked.run_id)}"
         )

@@ -50,6 +50,13 @@ class Mlflow(Frozen):
     experiment: Text | None = None
     model: Text | None = None
     alias: str | None = Field(None, pattern=r"^[\w-]+$")
+    require: dict[Text, float] = Field(default_factory=dict)  # the worst that may take the alias
+
+    @model_validator(mode="after")
+    def _guards_an_alias(self) -> Self:
+        if self.require and not self.alias:
+            raise ValueError("require says which model may take the alias, so it needs alias")
+        return self
 
     @field_validator("alias")
     @classmethod

@@ -11,6 +11,7 @@ from fedloom.data.schema import FeatureProfile, Features, Target, TargetProfile
 from fedloom.errors import ChangedError, public_reason
 from fedloom.frozen import Frozen
 from fedloom.methods.metrics import Metrics, Sum, Tally
+from fedloom.methods.paired import Paired
 from fedloom.methods.selection import Candidate
 from fedloom.protocol import Step
 from fedloom.summary import Overlap
@@ -152,6 +153,7 @@ class Index(Frozen):
     layout: Layout | None = None
     model: Global | None = None
     start_from: str | None = None
+    start_hash: str | None = None
     commits: Hashes
 
 
@@ -169,6 +171,7 @@ class Turn(Frozen):
     stop: bool = False
     early: bool = False
     best: int | None = None  # so far
+    holder: str | None = None  # the hash of the payloads `holder` and `holder-card`, with a stop
     # Each site's latest round that counted: now, and as of the best round.
     standing: dict[str, int] = Field(default_factory=dict)
     standing_at_best: dict[str, int] = Field(default_factory=dict)
@@ -204,13 +207,8 @@ class Scored(Frozen):
     """A site's view of the model that it was given, on its held-out rows."""
 
     held_out: Tally | None
-    loss_without: Sum | None = None  # vertical: the joint loss with this site left out
-
-    @property
-    def contribution(self) -> float | None:
-        if self.held_out is None or self.loss_without is None:
-            return None
-        return self.loss_without - self.held_out.loss
+    without: Paired | None = None  # vertical: the joint model against one without this site
+    loss_without: Sum | None = None  # not read; stored trainings have it
 
 
 class Upload(Scored):
@@ -220,10 +218,19 @@ class Upload(Scored):
     nonce: Nonce | None = None  # of the pads
     gain: Sum | None = None  # vertical: how far its own model beats the label prior
     length: int = Field(0, ge=0, le=limits.MAX_PAYLOAD_BYTES)  # vertical: of its model
+    disagreement: Paired | None = None  # once: how far its labels are from the other holders'
+
+
+class Leads(Frozen):
+    """By how much a round's model is better, on a site's held-out rows."""
+
+    over: dict[str, Paired | None]  # by the rival's hash; only the sum over sites is used
+    over_alone: Paired | None
 
 
 class Evaluation(Scored):
     alone: Tally | None = None
+    leads: dict[int, Leads] = Field(default_factory=dict, max_length=2)  # by round
     rounds: int  # that the site's copy of the file allowed at the time
 
 

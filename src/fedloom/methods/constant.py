@@ -10,7 +10,7 @@ import numpy as np
 from fedloom.frozen import Frozen
 from fedloom.methods import metrics
 from fedloom.methods.metrics import Tally
-from fedloom.methods.paired import Paired
+from fedloom.methods.paired import Contest, Paired
 
 _RARE = 0.1  # of the rows; under it, a high accuracy says nothing
 
@@ -29,17 +29,13 @@ def answer(tally: Tally) -> float:
     return tally.sums["_target"] / tally.weight
 
 
-def lead(tally: Tally | None) -> Paired | None:
-    """How far the model's loss lies under the constant's. None if the tally cannot tell."""
-    if tally is None:
-        return None
-    if "_explained_squared" in tally.sums:
-        return _over_mean(tally)
-    if not tally.log_losses:
-        return None
-    # A loss of the user's own, as with class weights, may skew probabilities on purpose.
-    own_loss = not math.isclose(tally.sums["loss"], tally.sums["log_loss"], rel_tol=1e-3)
-    return (_over_chance(tally) if own_loss else None) or _over_frequencies(tally)
+def contest(held_out: Tally | None, test: Tally | None) -> Contest:
+    """By the loss or, for a model that is sound but too sure of itself, by its mistakes."""
+    contests = [
+        Contest(held_out=held_out and lead(held_out), test=test and lead(test))
+        for lead in (_by_loss, _by_mistakes, _by_ranking)
+    ]
+    return next((contest for contest in contests if contest.won), contests[0])
 
 
 def rare_class(tally: Tally, classes: tuple[str, ...]) -> RareClass | None:
@@ -56,7 +52,11 @@ def rare_class(tally: Tally, classes: tuple[str, ...]) -> RareClass | None:
     )
 
 
-def _over_frequencies(tally: Tally) -> Paired:
+def _by_loss(tally: Tally) -> Paired | None:
+    if "_explained_squared" in tally.sums:
+        return _over_mean(tally)
+    if not tally.log_losses:
+        return None
     support, losses = np.array(tally.support), np.array(tally.log_losses)
     constant = -np.log(np.where(support > 0, support / tally.weight, 1))
     squares = support @ constant**2 - 2 * constant @ losses + tally.sums["_loss_squared"]
@@ -76,8 +76,22 @@ def _over_mean(tally: Tally) -> Paired:
     return Paired(weight=rows, total=(explained - m**2 * rows) / 2, squares=max(squares, 0) / 4)
 
 
-def _over_chance(tally: Tally) -> Paired | None:
-    """The AUC's lead over one half, with the spread that chance gives it (Mann and Whitney)."""
+def _by_mistakes(tally: Tally) -> Paired | None:
+    if not tally.support:
+        return None
+    usual = int(answer(tally))
+    gained = sum(tally.correct) - tally.correct[usual]
+    lost = tally.support[usual] - tally.correct[usual]
+    return Paired(weight=tally.weight, total=gained - lost, squares=max(gained + lost, 0))
+
+
+def _by_ranking(tally: Tally) -> Paired | None:
+    """Only under a loss of the user's own, which may skew probabilities on purpose.
+
+    It is the AUC's lead over one half, with the spread that chance gives it (Mann and Whitney).
+    """
+    if not tally.support or math.isclose(tally.sums["loss"], tally.sums["log_loss"], rel_tol=1e-3):
+        return None
     if (auc := metrics.auc(tally)) is None:
         return None
     rows, counts = tally.weight, [n for n in tally.support if 0 < n < tally.weight]

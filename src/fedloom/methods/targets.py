@@ -1,14 +1,17 @@
 """What a site makes of the routed gradient `G`, in vertical and in hybrid mode."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fedloom.methods import metrics
 
 Array = NDArray[np.float64]
 
 _MOMENTUM = 0.5
 _LEAST_WEIGHT = 0.001
+_ROWS_TO_RESCALE = 20_000
 
 
 def with_momentum(offsets: Array, previous: Array) -> Array:
@@ -20,6 +23,40 @@ def left_out(joint: Array, own: Array, share: Array, fallback: Array) -> Array:
     others = (1 - share)[:, None]
     alone = others < 1e-9
     return np.where(alone, fallback, (joint - share[:, None] * own) / np.where(alone, 1, others))
+
+
+def rescaled(scores: Sequence[Array], labels: Array, classes: int) -> Array:
+    """The best mix of `scores` plus a bias. Fitted to the rows that it is for, it errs upwards."""
+    from scipy.optimize import minimize
+
+    parts = np.stack([part - part.mean(axis=0) for part in scores], axis=-1)
+    parts /= np.sqrt(np.mean(parts**2, axis=(0, 1))) + 1e-9
+    stride = -(-len(labels) // _ROWS_TO_RESCALE)
+    some, truth = parts[::stride], labels[::stride]
+    wanted, count = metrics.as_targets(truth, classes), len(scores)
+
+    def loss_and_gradient(point: Array) -> tuple[float, Array]:
+        mixed = some @ point[:count] + point[count:]
+        errors = (metrics.predictions(mixed, classes) - wanted) / len(truth)
+        gradient = np.concatenate([np.tensordot(errors, some), errors.sum(axis=0)])
+        return metrics.row_losses(mixed, truth, classes).mean(), gradient
+
+    start = np.concatenate([np.zeros(count), prior_scores(wanted, classes)])
+    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": 50})
+    mixed: Array = parts @ best.x[:count] + best.x[count:]
+    return mixed
+
+
+def disagreement(excess: Array, own_weight: float, weight: Array, classes: int) -> Array:
+    """For each shared ID, how far a site's label is from the other holders'; 0 or 1 for classes.
+
+    `excess` is its label less the mean of all holders, whose weights add up to `weight`.
+    """
+    shared = weight - own_weight > 1e-9
+    distance: Array = (
+        np.abs(excess[shared]).max(axis=1) * weight[shared] / (weight - own_weight)[shared]
+    )
+    return 1.0 * (distance > 0.501) if classes else distance
 
 
 def prior_scores(targets: Array, classes: int) -> Array:

@@ -21,7 +21,7 @@ from fedloom.exchange.messages import (
     Turn,
     Upload,
 )
-from fedloom.methods.metrics import Tally
+from fedloom.methods.metrics import Array, Tally
 from fedloom.parties.party import Party
 from fedloom.parties.pieces import Piece
 from fedloom.parties.reading import SiteRows
@@ -33,8 +33,11 @@ class Learning(Protocol):
 
     def evaluate(self, party: Party, turn: Turn) -> Scored: ...
 
-    def alone(self, party: Party, rounds: int) -> Tally | None:
-        """The best that the site reaches in as many rounds by itself."""
+    def held_out_losses(self, party: Party, round: int) -> Array:
+        """Of the last, the best or the starting round's model. NaN where a row has none."""
+
+    def alone(self, party: Party, rounds: int) -> tuple[Tally, Array] | None:
+        """The best that the site reaches in as many rounds by itself, and its held-out losses."""
 
     def needed_payloads(self, site: str, turn: Turn) -> set[tuple[int, str]]:
         """The site's own payloads of finished rounds that must stay, by round and name."""

@@ -10,7 +10,7 @@ from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
 from fedloom.modes.global_model import updating
 from fedloom.names import COORDINATOR
-from fedloom.parties import networks
+from fedloom.parties import losses, networks
 from fedloom.parties.local import local
 from fedloom.parties.party import Party, remembered
 from fedloom.seeds import derive
@@ -64,10 +64,17 @@ def _profile_cache(party: Party) -> dict[str, Any]:
     return {}
 
 
-def alone(party: Party, rounds: int, weights: Any = None) -> Tally | None:
-    """The best that the site reaches in as many rounds by itself."""
-    if local(party).held_out is None:
+def held_out_losses(party: Party, round: int) -> losses.Losses:
+    data = local(party)
+    return losses.of(networks.global_model(party, round), data.examples.subset(data.held))
+
+
+def alone(party: Party, rounds: int, weights: Any = None) -> tuple[Tally, losses.Losses] | None:
+    held_out, best = local(party).held_out, None
+    if held_out is None:
         return None
-    models = updating.alone(party, local(party).training, rounds)
-    tallies = [score(party, network, weights) for network in models]
-    return min(filter(None, tallies), key=lambda tally: tally.loss)
+    for network in updating.alone(party, local(party).training, rounds):
+        tally = score(party, network, weights)
+        if tally and (best is None or tally.loss < best[0].loss):
+            best = tally, losses.of(network, held_out)
+    return best

@@ -7,9 +7,11 @@ from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.messages import Routing, Scored, Turn, Upload
 from fedloom.methods import blinding, metrics, targets
+from fedloom.methods.paired import Paired
 from fedloom.models.torch import scoring
 from fedloom.modes import horizontal
-from fedloom.parties import networks
+from fedloom.modes.horizontal import held_out_losses as held_out_losses
+from fedloom.parties import blind, networks
 from fedloom.parties.local import local, occurrences
 from fedloom.parties.party import Party
 from fedloom.parties.registration import channel
@@ -29,10 +31,10 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
     nonce = channel(party).send(draft, gradients, ~data.held)
     draft.attach_vector("state", [party.name], blinding.to_words(gradients[~data.held]))
 
-    labels, weights = _corrected(party, own, turn.standing.get(party.name))
+    labels, weights, apart = _corrected(party, own, turn.standing.get(party.name))
     examples = data.training.retargeted(labels, weights)
     horizontal.attach_update(party, network, examples, turn, draft)
-    return Upload(held_out=held_out, size=float(weights.sum()), nonce=nonce)
+    return Upload(held_out=held_out, size=float(weights.sum()), nonce=nonce, disagreement=apart)
 
 
 def evaluate(party: Party, turn: Turn) -> Scored:
@@ -40,7 +42,7 @@ def evaluate(party: Party, turn: Turn) -> Scored:
     return Scored(held_out=horizontal.score(party, network, _held_out_weights(party)))
 
 
-def alone(party: Party, rounds: int) -> metrics.Tally | None:
+def alone(party: Party, rounds: int) -> tuple[metrics.Tally, NDArray[np.float64]] | None:
     return horizontal.alone(party, rounds, _held_out_weights(party))
 
 
@@ -55,15 +57,18 @@ def _held_out_weights(party: Party) -> NDArray[np.float64]:
 
 def _corrected(
     party: Party, own: NDArray[np.float64], last_round: int | None
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Labels and row weights from the last round that this site took part in."""
+) -> tuple[NDArray[np.float64], NDArray[np.float64], Paired | None]:
+    """Labels and row weights from the site's last round and, after round 1, its disagreement."""
     training = ~local(party).held
     if last_round is None:
-        return own, targets.row_weights(occurrences(party)[training])
+        return own, targets.row_weights(occurrences(party)[training]), None
     upload = party.box.read(Address(party.name, Step.TRAIN, last_round), Upload)
     sent = blinding.from_words(upload.vector("state", np.uint64, own.size)).reshape(own.shape)
     letter = party.from_coordinator(Step.ROUTE, last_round, Routing)
     routed = channel(party).receive(letter, own.shape[1])
     trust = routed.weight[training]
     labels = targets.corrected(own, sent, routed.mean[training], trust, party.classes)
-    return labels, targets.row_weights(trust)
+    apart = None
+    if last_round == 1:
+        apart = blind.disagreement(party, letter.message, routed.mean[training] - sent, trust)
+    return labels, targets.row_weights(trust), apart

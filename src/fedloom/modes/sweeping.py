@@ -20,7 +20,9 @@ def at_site(party: Party, turn: Turn) -> None:
 
 
 def at_coordinator(party: Party, record: Record) -> None:
-    best = None if record.best is None else record.best.round
+    wanted = {record.best.round} if record.best else set()  # for `evaluate` and `publish`
+    if party.index.start_from:
+        wanted.add(modes.assembly(party.federation).start_round(party))
     keeps_all = party.federation.keep_models == "all"
     # A hybrid site that returns goes on from the sums of its last round.
     awaited = {
@@ -33,9 +35,9 @@ def at_coordinator(party: Party, record: Record) -> None:
         if name.round >= record.round:
             return False
         if name.payload == "model":
-            return not keeps_all and name.round != best
+            return not keeps_all and name.round not in wanted
         if name.step == Step.ROUTE:  # round 0 routed the labels
-            return name.round > 0 and (name.round, name.payload) not in awaited
+            return name.round not in {0, *wanted} and (name.round, name.payload) not in awaited
         return name.step in (Step.WEIGH, Step.AGGREGATE)
 
     party.box.sweep(spent)

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fedloom import limits
 from fedloom.errors import FedloomError
 from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import GroupKey, Routing, Upload
-from fedloom.methods import blinding, routing
+from fedloom.methods import blinding, routing, targets
+from fedloom.methods.paired import Paired
 from fedloom.names import COORDINATOR, payload_for
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
@@ -88,6 +90,19 @@ class Channel:
         result = np.empty_like(values)
         result[self.order] = values
         return result
+
+
+def disagreement(
+    party: Party, routed: Routing, excess: NDArray[np.float64], weight: NDArray[np.float64]
+) -> Paired | None:
+    """From the site's labels less their holders' mean, and the holders' weight."""
+    own = routed.contributors.get(party.name)
+    if own is None:
+        return None
+    distances = targets.disagreement(
+        excess, own.weight / blinding.FULL_WEIGHT, weight, party.classes
+    )
+    return Paired.of(distances) if len(distances) >= limits.MIN_ROWS else None
 
 
 def sent_gradients(

@@ -1,23 +1,56 @@
 """The coordinator's own test set. It is charted, and never picks a round."""
 
 import logging
+from functools import partial
 
 import numpy as np
 
 from fedloom.data.schema import Features, Target
 from fedloom.methods import metrics
+from fedloom.methods.paired import Paired
+from fedloom.models import card
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
-from fedloom.parties import networks, reading
+from fedloom.parties import losses, networks, reading
 from fedloom.parties.party import Party, remembered
 
 
 def score(party: Party, network: Network, features: Features, target: Target) -> metrics.Metrics:
+    found = networks.tally(party, network, _examples(party, features, target))
+    _tallies(party)[card.vector_hash(network.vector())] = found
+    return metrics.metrics([(found, 1.0)], target.deviation)
+
+
+def tally(party: Party, round: int) -> metrics.Tally:
+    network = networks.global_model(party, round)
+    if (hash := card.vector_hash(network.vector())) not in _tallies(party):
+        score(party, network, party.features, party.index.target)
+    return _tallies(party)[hash]
+
+
+def leads(party: Party, round: int) -> dict[str, Paired | None]:
+    """Of that round's model over its start and the alias's holder, by their hashes."""
+    encode = partial(_examples, party, target=party.index.target)
+    rivals = losses.of_holder(party, encode)
+    if party.index.start_hash:
+        start = networks.global_model(party, 0)
+        rivals[party.index.start_hash] = losses.of(start, encode(party.features))
+    if not rivals:
+        return {}
+    own = losses.of(networks.global_model(party, round), encode(party.features))
+    return {hash: losses.lead(party, own, rival) for hash, rival in rivals.items()}
+
+
+def _examples(party: Party, features: Features, target: Target) -> Examples:
     known = _test_sets(party)
     if (features, target) not in known:
         known[features, target] = _read(party, features, target)
-    examples = known[features, target]
-    return metrics.metrics([(networks.tally(party, network, examples), 1.0)], target.deviation)
+    return known[features, target]
+
+
+@remembered
+def _tallies(party: Party) -> dict[str, metrics.Tally]:
+    return {}
 
 
 @remembered

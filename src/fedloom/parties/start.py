@@ -33,7 +33,7 @@ def find(federation: Federation, address: str) -> Earlier | None:
         model = card.read_card(folder)
         vectors = {key: card.read_vector(folder, key, part) for key, part in model.parts.items()}
     if (card.GLOBAL in model.parts) != federation.has_global_model:
-        raise InputError(f"start_from is a {model.mode} model, no use in {federation.mode} mode.")
+        raise InputError(f"{address} is a {model.mode} model, no use in {federation.mode} mode.")
     if model.target.task != federation.task:
-        raise InputError(f"start_from is a model for {model.target.task}, not {federation.task}.")
+        raise InputError(f"{address} is a model for {model.target.task}, not {federation.task}.")
     return Earlier(name or f"{model.name} ({model.hash[:12]})", model, vectors)

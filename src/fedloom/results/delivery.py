@@ -20,14 +20,18 @@ def summary_of(party: Party, round: int) -> Summary:
 
 
 def save_summary(summary: Summary, out: Path) -> None:
-    files.write_text(out / "summary.json", summary.model_dump_json(indent=2) + "\n")
+    with files.saving_results(out):
+        files.write_text(out / "summary.json", summary.model_dump_json(indent=2) + "\n")
 
 
 def save_model(party: Party, round: int, out: Path) -> None:
     """Leaves `out/model`, unless this party gets no part of the model."""
     publication = party.from_coordinator(Step.PUBLISH, round, Publication).message
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".draft-") as scratch:
+    with (
+        files.saving_results(out),
+        tempfile.TemporaryDirectory(dir=out, prefix=".draft-") as scratch,
+    ):
         folder = Path(scratch, "model")
         folder.mkdir()
         parts = {

@@ -18,11 +18,15 @@ from fedloom.exchange.messages import (
     SetupFindings,
 )
 from fedloom.methods import selection
+from fedloom.methods.paired import Contest
 from fedloom.methods.weighting import verdicts
 from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
+from fedloom.results import contests
 from fedloom.summary import Pair, SiteSummary, Summary
+
+_NOTHING_LEARNT = "The model is no better than a constant, so no site can be said to help."
 
 
 def compose(
@@ -54,6 +58,17 @@ def compose(
     survey = party.index_letter.attached("survey", SetupFindings)
     ratings = mode.ratings(party, last.round, scores)
     notes = [*survey.notes, *last.notes]
+    evidence = contests.of_model(party, best, scores, evaluations, last.trust)
+    if party.index.start_hash:
+        beats_start = evidence["against"][party.index.start_hash].won
+    else:
+        candidates = rounds.candidate(best, scores), rounds.candidate(0, start)
+        beats_start = selection.beats(*candidates, last.trust)
+    if evidence.get("against_constant", Contest()).won is False:
+        for rating in ratings.values():
+            if rating.get("standing") == "helps":
+                rating.update(standing="unsure", verdict=_NOTHING_LEARNT)
+    notes += _odd_labels(party, last.round, ratings)
     if unevaluated:
         notes.append(f"In scoring the last model: {attendance.describe(unevaluated)}")
     return Summary(
@@ -65,16 +80,14 @@ def compose(
         best_round=best,
         stopped_early=party.turn().early,
         metrics=figures,
-        beats_start=selection.beats(
-            rounds.candidate(best, scores),
-            rounds.candidate(mode.start_round(party), start),
-            last.trust,
-        ),
+        beats_start=beats_start,
         missed_best_round=tuple(records[best - 1].absent) if best else (),
         start_from=party.index.start_from,
+        start_hash=party.index.start_hash,
+        **evidence,
         sites={
             site: _site(
-                party, site, records, scores.get(site), evaluations.get(site), ratings[site]
+                party, site, records, best, scores.get(site), evaluations.get(site), ratings[site]
             )
             for site in party.sites
         },
@@ -103,6 +116,7 @@ def _site(
     party: Party,
     site: str,
     records: list[Record],
+    best: int,
     scored: Scored | None,
     evaluation: Evaluation | None,
     rating: dict[str, Any],
@@ -112,6 +126,8 @@ def _site(
     shares = [record.shares[site] for record in records if site in record.shares]
     absences = {record.round: record.absent[site] for record in records if site in record.absent}
     last = records[-1].shares.get(site)
+    leads = evaluation.leads.get(best) if evaluation else None
+    sign = leads.over_alone.sign(len(party.sites)) if leads and leads.over_alone else 0
     return SiteSummary(
         rows=holding.rows,
         held_out_rows=holding.held_out_rows,
@@ -121,9 +137,26 @@ def _site(
         absences=absences,
         metrics=rounds.figures(party, scored.held_out if scored else None),
         alone=rounds.figures(party, evaluation.alone if evaluation else None),
+        together="better" if sign > 0 else "worse" if sign else None,
         notes=registered.all_notes(warm=bool(party.index.start_from)),
         **rating,
     )
+
+
+def _odd_labels(party: Party, last: int, ratings: dict[str, dict[str, Any]]) -> list[str]:
+    """A note on labels that differ between an ID's holders. Grave cases are rated as suspect."""
+    found = {
+        site: letter.message.disagreement
+        for round in range(1, min(last, 2) * party.federation.uses_ids + 1)
+        for site, letter in rounds.counted_uploads(party, round).items()
+        if letter.message.disagreement
+    }
+    odd, deviation = verdicts.odd_labels(found, party.classes), party.index.target.deviation
+    for site, apart in odd.items():
+        if verdicts.is_grave(apart, party.classes) and ratings[site].get("standing") != "suspect":
+            verdict = verdicts.odd_labels_in_words({site: apart}, party.classes, deviation)
+            ratings[site].update(standing="suspect", verdict=verdict)
+    return [verdicts.odd_labels_in_words(odd, party.classes, deviation)] if odd else []
 
 
 def _pairs(party: Party, influence: list[list[float]]) -> tuple[Pair, ...]:

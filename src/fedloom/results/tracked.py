@@ -67,10 +67,11 @@ class Tracking:
             raise FedloomError("The training has no published model yet.")
         summary = history.summary
         delivery.save_summary(summary, out)
-        files.write_text(out / "report.html", report.render(history))
-        try:
+        with files.saving_results(out):
+            files.write_text(out / "report.html", report.render(history))
             if (out / "model").is_dir():
                 packaging.package(out / "model")
+        try:
             tracked = self.tracker.publish(history, out)
         except FedloomError as error:
             raise UnregisteredError(summary, out, str(error)) from error

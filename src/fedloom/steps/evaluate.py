@@ -2,7 +2,7 @@
 
 from fedloom import modes
 from fedloom.exchange.messages import Evaluation
-from fedloom.modes import sweeping
+from fedloom.modes import comparing, sweeping
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
@@ -14,9 +14,11 @@ def run(party: Party, round: int) -> None:
     draft = party.box.draft(Step.EVALUATE, round)
     federation, turn = party.federation, party.turn()
     mode = modes.learning(federation)
+    alone, losses = (federation.compare_alone and mode.alone(party, round)) or (None, None)
     evaluation = Evaluation(
         **dict(mode.evaluate(party, turn)),
-        alone=mode.alone(party, round) if federation.compare_alone else None,
+        alone=alone,
+        leads=comparing.leads(party, turn, losses),
         rounds=federation.rounds,
     )
     sweeping.at_site(party, turn)

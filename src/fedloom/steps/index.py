@@ -26,6 +26,7 @@ def run(party: Party, round: int) -> None:
         holdings={site: registration.holding for site, registration in registrations.items()},
         target=target,
         start_from=earlier.name if earlier else None,
+        start_hash=earlier.model.hash if earlier else None,
         commits=rounds.hashes(letters.values()),
     )
     index = modes.assembly(party.federation).begin(party, draft, index, features, earlier)

@@ -4,6 +4,7 @@ from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Record, Turn
 from fedloom.modes import sweeping
 from fedloom.names import COORDINATOR
+from fedloom.parties import holder
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party
 from fedloom.protocol import STOP, Post
@@ -20,7 +21,10 @@ def run(party: Party) -> int:
     record = records.write(party, finished) if finished else None
     upcoming = _decide(party, record, turn.number + 1)
     if (upcoming.round, upcoming.stop) != (turn.round, turn.stop) or _was_failed(party, turn):
-        party.box.draft(Post.TURN, upcoming.number).commit(upcoming, party.sites)
+        draft = party.box.draft(Post.TURN, upcoming.number)
+        if upcoming.stop:
+            upcoming = upcoming.model_copy(update={"holder": holder.attach(party, draft)})
+        draft.commit(upcoming, party.sites)
     if record is not None:
         sweeping.at_coordinator(party, record)
     turn = party.turn()  # another copy of this step may have been first

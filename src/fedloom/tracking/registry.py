@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from fedloom.config.federation import Mlflow
 from fedloom.errors import InputError
-from fedloom.tracking import library
+from fedloom.names import slug
+from fedloom.summary import Summary
+from fedloom.tracking import library, promotion
 from fedloom.tracking.connection import Connection, error_code, tolerating
 
 if TYPE_CHECKING:
@@ -18,8 +20,20 @@ if TYPE_CHECKING:
 
 NAME = r"[^/:@?#%]+"  # MLflow refuses these in a model's name, or misreads them in its address
 _ADDRESS = re.compile(rf"models:/(?P<name>{NAME})(/(?P<version>\d+|latest)|@(?P<alias>[\w-]+))/?")
-_HASH, _PUBLISHED, _ALIASED = "fedloom.model_hash", "fedloom.published_at", "fedloom.aliased."
+_HASH, _ALIASED, _STAYED = "fedloom.model_hash", "fedloom.aliased.", "fedloom.not_aliased."
 _MISSING = "RESOURCE_DOES_NOT_EXIST"
+
+
+def model_name(settings: Mlflow, name: str) -> str:
+    return settings.model or (name if re.fullmatch(NAME, name) else slug(name))
+
+
+def parameters(by_version: str, settings: Mlflow) -> dict[str, str]:
+    """Of the run that made that version."""
+    _, name, number = by_version.split("/")
+    with Connection(settings).session() as client:
+        run_id = client.get_model_version(name, number).run_id
+        return dict(client.get_run(run_id).data.params) if run_id else {}
 
 
 def download(uri: str, settings: Mlflow, into: Path) -> tuple[Path, str] | None:
@@ -67,43 +81,58 @@ def find(client: "MlflowClient", name: str, run: "Run", hash: str) -> "ModelVers
     return twins[0] if twins else None
 
 
+def with_hash(client: "MlflowClient", name: str, hash: str) -> "ModelVersion | None":
+    """The first version that is this model, whichever run made it."""
+    versions = client.search_model_versions(
+        "name = " + (f'"{name}"' if "'" in name else f"'{name}'")
+    )
+    twins = (version for version in versions if version.tags.get(_HASH) == hash)
+    return min(twins, key=lambda version: int(version.version), default=None)
+
+
 def register(
-    client: "MlflowClient", name: str, run: "Run", hash: str, *, path: str, at: float, about: str
+    client: "MlflowClient", name: str, run: "Run", hash: str, *, path: str, about: str
 ) -> "ModelVersion":
-    """`path` is the model's place among the run's artifacts, and `at` when it was published."""
+    """`path` is the model's place among the run's artifacts."""
     with tolerating("RESOURCE_ALREADY_EXISTS"):
         client.create_registered_model(name)
     version: ModelVersion = client.create_model_version(
         name,
         f"{run.artifact_uri}/{path}",
         run.id,
-        tags={_HASH: hash, _PUBLISHED: repr(at)},
+        tags={_HASH: hash},
         description=about,
     )
     return find(client, name, run, hash) or version
 
 
-def promote(client: "MlflowClient", version: "ModelVersion", alias: str) -> None:
-    """Once only, so that a repeat does not undo what a person has done with the alias since."""
-    if _ALIASED + alias in version.tags:
-        return
-    holder = holder_of(client, version.name, alias)
-    if holder is None or _published(client.get_model_version(version.name, holder)) <= _published(
-        version
-    ):
-        client.set_registered_model_alias(version.name, alias, version.version)
-        client.set_model_version_tag(version.name, version.version, _ALIASED + alias, "true")
+def promote(
+    client: "MlflowClient", version: "ModelVersion", settings: Mlflow, summary: Summary
+) -> str | None:
+    """Moves the alias to the summary's model, or says why it stays."""
+    name, alias, holder = version.name, str(settings.alias), None
+    if number := holder_of(client, name, alias):
+        hash = client.get_model_version(name, number).tags.get(_HASH)
+        holder = promotion.Holder(f"models:/{name}/{number}", hash)
+    reason = promotion.objection(summary, holder, settings.require)
+    is_new = summary.model_hash != summary.start_hash
+    if is_new and number == str(version.version):
+        reason = None
+    elif is_new and _ALIASED + alias in version.tags:  # a repeat must not undo a rollback
+        reason = "it has pointed to this model before, and was moved on"
+    if reason is None:
+        client.set_registered_model_alias(name, alias, version.version)
+        client.set_model_version_tag(name, version.version, _ALIASED + alias, "true")
+        return None
+    if is_new:
+        client.set_model_version_tag(name, version.version, _STAYED + alias, reason)
+    return f"@{alias} {f'stays at {holder.uri}' if holder else 'is not set'}: {reason}."
 
 
 def holder_of(client: "MlflowClient", name: str, alias: str) -> str | None:
     with tolerating(_MISSING, "INVALID_PARAMETER_VALUE"):  # registries differ
         return str(client.get_model_version_by_alias(name, alias).version)
     return None
-
-
-def _published(version: "ModelVersion") -> float:
-    """A version's number does not tell: `track` may register an old model late."""
-    return float(version.tags.get(_PUBLISHED, version.creation_timestamp / 1000))
 
 
 def _resolve(

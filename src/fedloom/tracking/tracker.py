@@ -13,6 +13,7 @@ import safetensors.numpy
 from fedloom.config.federation import Mlflow
 from fedloom.errors import InputError, TrackingError
 from fedloom.exchange.history import History
+from fedloom.files import write_text
 from fedloom.models import card
 from fedloom.names import slug
 from fedloom.summary import Summary, Tracked
@@ -37,9 +38,9 @@ class Tracker:
 
     def __init__(self, settings: Mlflow, name: str, *, keep_weights: bool) -> None:
         self._connection = Connection(settings)
-        self._name, self._alias, self._keep_weights = name, settings.alias, keep_weights
+        self._name, self._settings, self._keep_weights = name, settings, keep_weights
         self._experiment = settings.experiment or name
-        self._model = settings.model or (name if re.fullmatch(registry.NAME, name) else slug(name))
+        self._model = registry.model_name(settings, name)
         self._runs: dict[str, Run] = {}
 
     @property
@@ -66,8 +67,10 @@ class Tracker:
             raise TrackingError("The training has no result to publish yet.")
 
         def finish(client: "MlflowClient", run: "Run") -> Tracked:
-            tracked = self._register(client, run, history, summary, folder / "model")
+            tracked = self._register(client, run, summary, folder / "model")
             complete = summary.model_copy(update={"mlflow": tracked})
+            if tracked.alias_note:
+                write_text(folder / "report.html", report.render(history, complete))
             _log_result(run, history, complete, folder / "report.html")
             return tracked
 
@@ -162,32 +165,31 @@ class Tracker:
         run.log_rounds(points, new[-1], history.entries[-1].hash)
 
     def _register(
-        self, client: "MlflowClient", run: "Run", history: History, summary: Summary, model: Path
+        self, client: "MlflowClient", run: "Run", summary: Summary, model: Path
     ) -> Tracked:
-        name, alias, hash = self._model, self._alias, summary.model_hash
+        name, alias, hash = self._model, self._settings.alias, summary.model_hash
         if hash is None:
             return self._tracked(run)
         version = registry.find(client, name, run, hash)
+        if version is None and hash == summary.start_hash:
+            version = registry.with_hash(client, name, hash)
         if version is None:
             # A place of its own: a resumed training must leave its earlier version intact.
             path = f"models/round-{summary.best_round}-{hash[:8]}"
             run.upload_model(_checked(model, hash), path)
-            at, about = _published_at(history), _description(history, summary)
-            version = registry.register(client, name, run, hash, path=path, at=at, about=about)
-        if alias and summary.deserves_alias:
-            registry.promote(client, version, alias)
+            about = _description(summary)
+            version = registry.register(client, name, run, hash, path=path, about=about)
+        note = registry.promote(client, version, self._settings, summary) if alias else None
         holds = alias and registry.holder_of(client, name, alias) == str(version.version)
-        return self._tracked(run, f"models:/{name}/{version.version}", alias if holds else None)
+        uri = f"models:/{name}/{version.version}"
+        return self._tracked(run, model_uri=uri, alias=alias if holds else None, alias_note=note)
 
-    def _tracked(
-        self, run: "Run", model_uri: str | None = None, alias: str | None = None
-    ) -> Tracked:
+    def _tracked(self, run: "Run", **of_model: str | None) -> Tracked:
         return Tracked(
             run_id=run.id,
-            model_uri=model_uri,
-            alias=alias,
             tracking_uri=self._connection.shown,
             experiment_id=run.experiment_id,
+            **of_model,
         )
 
 
@@ -199,16 +201,12 @@ def _log_result(run: "Run", history: History, summary: Summary, page: Path) -> N
         files = {"summary.json": summary.model_dump_json(indent=2), **tables}
         run.write({**files, page.name: page.read_bytes()})
         listing = json.dumps([{"path": name, "type": "table"} for name in tables])
-        about = _description(history, summary)
+        about = _description(summary)
         run.log(tags={"mlflow.note.content": about, "mlflow.loggedArtifacts": listing})
         run.log(figures.of_result(history, summary))  # last, since it marks the stop as logged
         run.stops.add(summary.rounds)
     run.untag(_FAILURE)
-    run.end("FINISHED", _published_at(history))
-
-
-def _published_at(history: History) -> float:
-    return history.published_at or history.indexed_at
+    run.end("FINISHED", history.published_at or history.indexed_at)
 
 
 def _checked(model: Path, hash: str) -> Path:
@@ -221,7 +219,7 @@ def _weights(history: History, round: int) -> bytes:
     return safetensors.numpy.save(history.weights(round))
 
 
-def _description(history: History, summary: Summary) -> str:
+def _description(summary: Summary) -> str:
     """The UI renders it as Markdown, and names are to stay text."""
-    text = "\n\n".join(words.opening(history, summary))
+    text = "\n\n".join(words.opening(summary))
     return re.sub(r"[^\w\n ,.;:%'()-]|_", lambda found: f"&#{ord(found[0])};", text)

@@ -1,12 +1,13 @@
 """What a training says about each site, and about each pair of sites."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
 import numpy as np
 
+from fedloom.methods.paired import Paired
 from fedloom.methods.weighting.evidence import Arrays
 from fedloom.methods.weighting.rating import Finding
 
@@ -19,7 +20,7 @@ Standing = Literal["helps", "unsure", "suspect", "unrated"]
 class Assessment:
     """One site's part in the whole training."""
 
-    contribution: float
+    contribution: float | None
     standing: Standing
     verdict: str
     swapped: tuple[tuple[str, str], ...] = ()
@@ -84,6 +85,40 @@ def _history(memory: Arrays, site: int, standing: Standing) -> str:
     if shortened and standing != "suspect":
         return f"; its update was cut as far too long in {shortened} of {rounds} rounds"
     return ""
+
+
+def of_columns(without: Paired | None, sites: int) -> Assessment:
+    """Judges a vertical site by how much higher the loss is without it."""
+    if without is None:
+        verdict = "It scored no held-out rows, so there is too little data to tell."
+        return Assessment(None, "unrated", verdict)
+    if without.sign(sites) > 0:
+        verdict = f"without them, the held-out loss would be {without.mean:.3g} higher."
+        return Assessment(without.mean, "helps", f"Its columns help: {verdict}")
+    verdict = "Its columns do not clearly lower the held-out loss beyond what the other sites' do."
+    return Assessment(without.mean, "unsure", verdict)
+
+
+def odd_labels(disagreements: Mapping[str, Paired | None], classes: int) -> dict[str, Paired]:
+    """The sites whose labels are farthest from the other holders'. Of only two, that is both."""
+    least = 0.01 if classes else 0.1  # of the IDs, or in standard deviations of the label
+    found = {site: x for site, x in disagreements.items() if x and x.mean > least}
+    farthest = max((x.mean for x in found.values()), default=0.0)
+    return {site: x for site, x in found.items() if x.mean > 0.75 * farthest}
+
+
+def is_grave(disagreement: Paired, classes: int) -> bool:
+    return disagreement.sign(margin=0.25 if classes else 0.5) > 0
+
+
+def odd_labels_in_words(odd: Mapping[str, Paired], classes: int, deviation: float) -> str:
+    def amount(x: Paired) -> str:
+        return f"on {x.mean:.0%} of" if classes else f"by {x.mean * deviation:.3g} on average over"
+
+    return "The sites' labels disagree on the same IDs. " + " ".join(
+        f"Site '{site}' differs from the others {amount(x)} the {x.weight:,.0f} IDs that it shares."
+        for site, x in odd.items()
+    )
 
 
 def pairs(

@@ -23,6 +23,7 @@ from fedloom.exchange.messages import (
     StartingPart,
     Upload,
 )
+from fedloom.methods.weighting import verdicts
 from fedloom.models import card
 from fedloom.modes.vertical.weighing import weigh as weigh
 from fedloom.names import COORDINATOR, listed, party_title, payload_for
@@ -126,14 +127,7 @@ def ratings(party: Party, round: int, scores: Mapping[str, Scored]) -> dict[str,
 def _rating(party: Party, site: str, scored: Scored | None) -> dict[str, Any]:
     if not party.index.holdings[site].has_features:
         return {"verdict": "It gives labels, and has no columns to rate."}
-    if scored is None or scored.contribution is None:
-        return {"verdict": "It scored no held-out rows, so there is too little data to tell."}
-    worth = scored.contribution
-    if worth > 0:
-        verdict = f"Its columns help: without them, the held-out loss would be {worth:.3g} higher."
-        return {"contribution": worth, "standing": "helps", "verdict": verdict}
-    verdict = "Its columns do not lower the held-out loss beyond what the other sites' do."
-    return {"contribution": worth, "standing": "unsure", "verdict": verdict}
+    return vars(verdicts.of_columns(scored.without if scored else None, len(party.sites)))
 
 
 def _own(party: Party) -> tuple[Model, Features]:

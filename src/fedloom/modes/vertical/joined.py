@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from fedloom import limits
 from fedloom.exchange.messages import Routing, Scored
 from fedloom.methods import metrics, routing, targets
+from fedloom.methods.paired import Paired
 from fedloom.models.torch import scoring
 from fedloom.models.torch.network import Network
+from fedloom.parties import blind
 from fedloom.parties.local import holders, local, occurrences
 from fedloom.parties.party import Party, remembered
 from fedloom.parties.registration import channel
@@ -27,6 +29,7 @@ class ConsensusLabels:
     known: Mask
     training: Mask
     held_out: Mask
+    disagreement: Paired | None  # of this site's own labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,11 @@ def consensus(party: Party) -> ConsensusLabels:
     letter = party.from_coordinator(Step.ROUTE, 0, Routing)
     routed = channel(party).receive(letter, party.index.target.outputs)
     known, held = routed.weight > 0, local(party).held
-    return ConsensusLabels(-routed.mean, known, known & ~held, known & held)
+    own = local(party).examples.labels
+    given = ~np.isnan(own)
+    excess = metrics.as_targets(own[given], party.classes) + routed.mean[given]
+    apart = blind.disagreement(party, letter.message, excess, routed.weight[given])
+    return ConsensusLabels(-routed.mean, known, known & ~held, known & held, apart)
 
 
 def after(party: Party, round: int, network: Network | None) -> Joint:
@@ -69,8 +76,25 @@ def score(party: Party, joint: Joint) -> Scored:
     held_out = tally(party, joint.scores, rows)
     if not joint.own_share.any():
         return Scored(held_out=held_out)
-    without = targets.left_out(joint.scores, joint.own, joint.own_share, _prior(party))
-    return Scored(held_out=held_out, loss_without=tally(party, without, rows).loss)
+    return Scored(held_out=held_out, without=_without(party, joint, rows))
+
+
+def _without(party: Party, joint: Joint, rows: Mask) -> Paired:
+    """The others' scores are rescaled, or a site would get credit for merely diluting them."""
+    truth = targets.hard_labels(consensus(party).targets[rows], party.classes)
+    scores, own, share = joint.scores[rows], joint.own[rows], joint.own_share[rows]
+    absent = targets.left_out(scores, own, share, _prior(party))
+    silent = scores - share[:, None] * (own - own.mean(axis=0))
+    others = targets.rescaled([absent, silent], truth, party.classes)
+    losses = [metrics.row_losses(x, truth, party.classes) for x in (others, scores)]
+    return Paired.of(losses[0] - losses[1])
+
+
+def held_out_losses(party: Party, scores: Array, scored: Mask) -> Array:
+    labels, held = consensus(party), local(party).held
+    truth = targets.hard_labels(labels.targets[held], party.classes)
+    losses = metrics.row_losses(scores[held], truth, party.classes)
+    return np.where((labels.known & scored)[held], losses, np.nan)
 
 
 def gain(party: Party, scores: Array) -> float | None:

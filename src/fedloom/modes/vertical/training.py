@@ -31,9 +31,10 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
     network = own_model(party, last) if last else _first_model(party)
     joint = joined.after(party, turn.round - 1, network if last else None)
     scored, labels = joined.score(party, joint), joined.consensus(party)
+    told = dict(scored) | {"disagreement": None if last else labels.disagreement}
     size = float(labels.training.sum())
     if network is None:
-        return Upload(**dict(scored), size=size)
+        return Upload(**told, size=size)
 
     others = np.where(joint.scored[:, None], joint.scores - joint.own, 0)[labels.training]
     draft.attach_vector("state", [party.name], others)
@@ -48,7 +49,7 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
     readers = [party.name, COORDINATOR] if party.federation.share_models else [party.name]
     draft.attach_vector("model", readers, network.vector())
     gain = None if last else joined.gain(party, scores)
-    return Upload(**dict(scored), size=size, nonce=nonce, gain=gain, length=network.layout.length)
+    return Upload(**told, size=size, nonce=nonce, gain=gain, length=network.layout.length)
 
 
 def evaluate(party: Party, turn: Turn) -> Scored:
@@ -58,6 +59,11 @@ def evaluate(party: Party, turn: Turn) -> Scored:
     )
 
 
+def held_out_losses(party: Party, round: int) -> Array:
+    joint = joined.after(party, round, None)
+    return joined.held_out_losses(party, joint.scores, joint.scored)
+
+
 def needed_payloads(site: str, turn: Turn) -> set[tuple[int, str]]:
     """The last upload stands in while the site is away. The best one's model is published."""
     last, best = turn.standing.get(site, 0), turn.standing_at_best.get(site, 0)
@@ -65,18 +71,19 @@ def needed_payloads(site: str, turn: Turn) -> set[tuple[int, str]]:
     return {(round, name) for round, name in needed | {(best, "model")} if round}
 
 
-def alone(party: Party, rounds: int) -> metrics.Tally | None:
+def alone(party: Party, rounds: int) -> tuple[metrics.Tally, Array] | None:
     """The site's own columns, with no help from the others."""
     network, labels = own_model(party, 0), joined.consensus(party)
     if network is None or labels.held_out.sum() < limits.MIN_ROWS:
         return None
-    nothing, tallies = np.zeros_like(labels.targets[labels.training]), []
+    nothing, best = np.zeros_like(labels.targets[labels.training]), None
     for round in range(1, rounds + 1):
         _fit(party, network, nothing, np.ones(len(labels.known)), round)
-        tallies.append(
-            joined.tally(party, scoring.scores(network, local(party).examples), labels.held_out)
-        )
-    return min(tallies, key=lambda tally: tally.loss)
+        scores = scoring.scores(network, local(party).examples)
+        tally = joined.tally(party, scores, labels.held_out)
+        if best is None or tally.loss < best[0].loss:
+            best = tally, joined.held_out_losses(party, scores, labels.known)
+    return best
 
 
 def own_model(party: Party, round: int) -> Network | None:

@@ -1,9 +1,11 @@
 """Weights for the joint score, in vertical mode."""
 
+from fedloom.errors import InputError
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import RoundWeights, Share, Turn, Upload
 from fedloom.methods import blinding, targets
+from fedloom.methods.weighting import verdicts
 from fedloom.parties import attendance, blind
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
@@ -19,6 +21,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         raise attendance.QuorumError(
             f"Round {turn.round} has no site with features. {attendance.describe(present.absent)}"
         )
+    _require_agreement(party, uploads)
     gains = {site: upload.gain for site, upload in uploads.items() if upload.gain is not None}
     if turn.round:
         gains |= party.from_coordinator(Step.WEIGH, turn.round - 1, RoundWeights).message.gains
@@ -34,7 +37,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         site: Share(
             weight=weights[site] / total if site in senders else 0.0,
             trust=trust.get(site, 1.0),
-            contribution=upload.contribution,
+            contribution=upload.without.mean if upload.without else None,
         )
         for site, upload in uploads.items()
     }
@@ -46,6 +49,17 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         routing=weights,
         senders=senders,
     )
+
+
+def _require_agreement(party: Party, uploads: dict[str, Upload]) -> None:
+    """Sites train on the mean of their labels, and opposite ones have a mean that says nothing."""
+    odd = verdicts.odd_labels({s: x.disagreement for s, x in uploads.items()}, party.classes)
+    if any(verdicts.is_grave(found, party.classes) for found in odd.values()):
+        raise InputError(
+            f"{verdicts.odd_labels_in_words(odd, party.classes, party.index.target.deviation)} "
+            "Check how each codes the label and the IDs. Or take the label out of the wrong site's "
+            "data, and set share_labels: true."
+        )
 
 
 def _sends(party: Party, site: str, round: int) -> bool:

@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING
 
 from fedloom.errors import FedloomError
 from fedloom.exchange.history import History
+from fedloom.summary import Summary
 from fedloom.tracking.report import words
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
 
-def render(history: History) -> str:
+def render(history: History, summary: Summary | None = None) -> str:
+    """`summary` replaces the history's, to add what MLflow did with the model."""
     from fedloom.tracking.report import charts
 
-    summary = history.summary
+    summary = summary or history.summary
     if summary is None:
         raise FedloomError("The training has no result to report yet.")
     finished = datetime.fromtimestamp(history.published_at or history.indexed_at, UTC)
@@ -23,7 +25,7 @@ def render(history: History) -> str:
         summary=summary,
         parameters=history.opening.parameters | history.opening.origin,
         finished=f"{finished:%Y-%m-%d %H:%M} UTC",
-        opening=words.opening(history, summary),
+        opening=words.opening(summary),
         sites=[(name, summary.sites[name]) for name in words.by_concern(summary)],
         shown=words.shown_metrics(summary),
         learning=charts.learning(history, summary),

@@ -5,9 +5,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from fedloom.exchange.history import History
 from fedloom.methods.metrics import Metrics
-from fedloom.names import party_title
+from fedloom.names import listed, party_title
 from fedloom.summary import SiteSummary, Summary
 
 STANDINGS = {"suspect": "needs a look", "unsure": "unclear", "helps": "helps", "unrated": "unrated"}
@@ -16,14 +15,72 @@ _PERCENT = ("accuracy", "balanced_accuracy")
 _MAX_NAMED, _MAX_EXPLAINED = 6, 3
 
 
-def opening(history: History, summary: Summary) -> list[str]:
+def opening(summary: Summary) -> list[str]:
     """How good the model is, which sites helped, and which need a look."""
     paragraphs = [
-        f"{_quality(summary)} {_course(history, summary)}",
-        f"{_helpers(summary)} {_payoff(summary)}",
+        *caveats(summary),
+        f"{_quality(summary)} {course(summary)}",
+        alias(summary),
+        f"{_helpers(summary)} {payoff(summary)}",
         *_concerns(summary),
     ]
     return [paragraph.strip() for paragraph in paragraphs if paragraph.strip()]
+
+
+def caveats(summary: Summary) -> list[str]:
+    """What must be read before any figure."""
+    found = []
+    if summary.giveaways:
+        one = len(summary.giveaways) == 1
+        found.append(
+            f"The column{'s' * (not one)} {listed(summary.giveaways)} give{'s' * one} the label "
+            "away. If that is known only after the outcome, the figures mean nothing: list it "
+            "under ignore."
+        )
+    if summary.against_constant.won is False:
+        found.append(
+            f"The model is no better than always answering {summary.constant}"
+            + (" on the test set." if summary.against_constant.lost_on_test else ", beyond chance.")
+        )
+    if rare := summary.rare_class:
+        found.append(
+            f"Of the {count(rare.rows, 'row')} of the rare class '{rare.label}' in "
+            f"{_rows(summary)}, the model finds {rare.found:,}, at the cost of "
+            f"{count(rare.false_alarms, 'false alarm')}."
+        )
+    return found
+
+
+def course(summary: Summary) -> str:
+    start, best, since = summary.start_from, summary.best_round, summary.rounds - summary.best_round
+    if best == 0:
+        return f"It is still {start}: {count(summary.rounds, 'round')} did not improve on it."
+    text = f"Round {best} of {summary.rounds} is the best."
+    if summary.stopped_early and since:
+        text += f" Training stopped early, after {count(since, 'round')} that did not beat it."
+    elif summary.stopped_early:  # its scores came after the decision to stop
+        text += " Training stopped early, but was still improving: raise patience."
+    if start and summary.beats_start is not None:
+        outcome = "beats" if summary.beats_start else "is not clearly better than"
+        text += f" The model {outcome} {start}, where it began."
+    return text
+
+
+def alias(summary: Summary) -> str:
+    return summary.mlflow.alias_note or "" if summary.mlflow else ""
+
+
+def payoff(summary: Summary) -> str:
+    outcomes: dict[str, list[str]] = {"better": [], "worse": [], "not clearly different": []}
+    for name, site in summary.sites.items():
+        if site.alone:
+            outcomes[site.together or "not clearly different"].append(name)
+    told = [
+        f"{outcome} at {names[0] if len(names) == 1 else count(len(names), 'site')}"
+        for outcome, names in outcomes.items()
+        if names
+    ]
+    return f"Compared with training alone, the model is {_listed(told)}." if told else ""
 
 
 def shown_metrics(summary: Summary) -> tuple[str, ...]:
@@ -76,22 +133,6 @@ def pairs(summary: Summary) -> list[str]:
     return sentences
 
 
-def gain(site: SiteSummary, metric: str) -> float | None:
-    """Positive where the federated model beats the one that the site trained alone."""
-    together, alone = site.metrics.get(metric), site.alone.get(metric)
-    if together is None or alone is None:
-        return None
-    return together - alone if metric in _PERCENT else alone - together
-
-
-def gain_in_words(site: SiteSummary, metric: str) -> str:
-    gained = gain(site, metric)
-    if not gained:
-        return "" if gained is None else "the same"
-    size = f"{abs(gained) * 100:.1f} points" if metric in _PERCENT else number(abs(gained))
-    return f"{size} {'better' if gained > 0 else 'worse'}"
-
-
 def absences(site: SiteSummary) -> list[tuple[str, str]]:
     """The rounds that it missed, as in "2-4, 7", for each reason."""
     rounds = defaultdict(list)
@@ -107,13 +148,17 @@ def _ranges(rounds: Iterable[int]) -> str:
 
 
 def _quality(summary: Summary) -> str:
-    held_out, test = summary.metrics.get("validation"), summary.metrics.get("test")
-    scores = test or held_out
+    scores = summary.metrics.get("test") or summary.metrics.get("validation")
     if not scores:
         return "No rows were held out and there is no test set, so the model has not been scored."
+    return f"On {_rows(summary)}, the model {_performance(summary, scores)}."
+
+
+def _rows(summary: Summary) -> str:
+    if summary.metrics.get("test"):
+        return "the test set"
     doubted = summary.mode != "vertical" and any(s.trust < 0.5 for s in summary.sites.values())
-    rows = "the test set" if test else f"the {'trusted ' * doubted}sites' held-out rows"
-    return f"On {rows}, the model {_performance(summary, scores)}."
+    return f"the {'trusted ' * doubted}sites' held-out rows"
 
 
 def _performance(summary: Summary, scores: Metrics) -> str:
@@ -124,21 +169,6 @@ def _performance(summary: Summary, scores: Metrics) -> str:
     if scores.get(other) is None:
         return main
     return f"{main} ({title(other)} {figure(other, scores[other])})"
-
-
-def _course(history: History, summary: Summary) -> str:
-    start = history.index.start_from
-    if summary.best_round == 0:
-        return f"It is still {start}: {count(summary.rounds, 'round')} did not improve on it."
-    text = f"It comes from round {summary.best_round} of {summary.rounds}"
-    text += (
-        "; training stopped when the held-out loss no longer fell."
-        if summary.stopped_early
-        else "."
-    )
-    if summary.beats_start is False:
-        return f"{text} It is no better than {start or 'an untrained model'}."
-    return f"{text} It beats {start}, where it began." if start and summary.beats_start else text
 
 
 def _standing(summary: Summary, standing: str) -> list[str]:
@@ -161,20 +191,6 @@ def _helpers(summary: Summary) -> str:
     if unclear:
         sentences.append(f"There is no clear sign of help from {_listed(unclear)}.")
     return " ".join(sentences)
-
-
-def _payoff(summary: Summary) -> str:
-    metric = shown_metrics(summary)[0]
-    outcomes: dict[str, list[str]] = {"better": [], "the same": [], "worse": []}
-    for name, site in summary.sites.items():
-        if (gained := gain(site, metric)) is not None:
-            outcomes["better" if gained > 0 else "worse" if gained else "the same"].append(name)
-    told = [
-        f"{outcome} at {names[0] if len(names) == 1 else count(len(names), 'site')}"
-        for outcome, names in outcomes.items()
-        if names
-    ]
-    return f"Compared with training alone, the model does {_listed(told)}." if told else ""
 
 
 def _concerns(summary: Summary) -> list[str]:

@@ -1,0 +1,44 @@
+"""The evidence on the published model: against a constant, its start and the alias's holder."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fedloom.exchange.messages import Evaluation, Scored
+from fedloom.methods import constant, metrics, paired
+from fedloom.parties.party import Party
+
+
+def of_model(
+    party: Party,
+    round: int,
+    scores: Mapping[str, Scored],
+    evaluations: Mapping[str, Evaluation],
+    trust: Mapping[str, float],
+) -> dict[str, Any]:
+    """As fields of the summary. Each site's rows count by its trust."""
+    target, test, on_test = party.index.target, None, {}
+    held_out = metrics.pooled(
+        (s.held_out, trust.get(k, 0)) for k, s in scores.items() if s.held_out
+    )
+    if party.federation.test is not None:
+        from fedloom.parties import central_test  # needs torch
+
+        test, on_test = central_test.tally(party, round), central_test.leads(party, round)
+    leads = {site: x.leads[round].over for site, x in evaluations.items() if round in x.leads}
+    against = {
+        rival: paired.Contest(
+            held_out=paired.added((x.get(rival), trust.get(site, 0)) for site, x in leads.items()),
+            test=on_test.get(rival),
+        )
+        for rival in filter(None, (party.index.start_hash, party.turn().holder))
+    }
+    if (tally := test or held_out) is None:
+        return {"against": against}
+    usual = constant.answer(tally)
+    value = f"{usual * target.deviation + target.mean:.4g}"
+    return {
+        "against": against,
+        "against_constant": constant.contest(held_out, test),
+        "constant": f"'{target.classes[int(usual)]}'" if target.classes else value,
+        "rare_class": constant.rare_class(tally, target.classes),
+    }
