@@ -1,6 +1,7 @@
 """`fedloom.run` and `fedloom run`, with real worker processes and a real MLflow store."""
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -15,6 +16,7 @@ import fedloom
 from fedloom.config import loading
 from fedloom.exchange import keyring
 from fedloom.runners import embedded
+from fedloom.runners.folder import history_of
 from fedloom.runners.inline import train
 from tests.support import commands, people
 from tests.support.tracked import assert_tracked_once
@@ -52,6 +54,57 @@ def test_the_default_folder_resumes_only_the_same_training(here):
     other_data = fedloom.run(**people.keys(sites=people.sites(table=people.population(seed=1))))
     assert len({first.folder, shorter.folder, other_data.folder}) == 3
     assert fedloom.load_model("runs/people").card.hash == other_data.model_hash
+
+
+def test_the_figures_and_the_alias_follow_the_present_test_set(here):
+    from mlflow import MlflowClient
+
+    right = people.population(seed=1)
+    wrong = right.assign(y=1 - right["y"])
+    file, client = people.write(here, mlflow={"alias": "live"}), None
+
+    def run(rows, **keys):
+        nonlocal client
+        if rows is not None:
+            rows.to_csv("test.csv", index=False)
+            keys["test"] = "test.csv"
+        result = fedloom.run(file, out="out", **keys)
+        client = client or MlflowClient(result.mlflow.tracking_uri)
+        logged = client.get_run(result.mlflow.run_id).data.metrics
+        return result, logged, (here / "out/report.html").read_text()
+
+    first, _, page = run(wrong)
+    old = first.metrics["test"]["auc"]
+    about = client.get_model_version("people", "1").description
+    assert old < 0.15 and first.mlflow.alias is None and "test set" in page
+
+    changed, logged, _ = run(right)
+    assert changed.model_hash == first.model_hash
+    assert changed.metrics["test"]["auc"] == pytest.approx(1 - old, abs=0.005)
+    assert logged["best.test.auc"] == changed.metrics["test"]["auc"]
+    assert math.isnan(logged["model/test_auc"])
+    assert (changed.mlflow.model_uri, changed.mlflow.alias) == ("models:/people/1", "live")
+    assert client.get_model_version("people", "1").description != about
+    history = history_of(here / "out")
+    assert history.summary.metrics == changed.metrics
+    assert not any(history.test(round) for round in range(4))
+
+    removed, logged, page = run(None)
+    assert "test" not in removed.metrics and "test set" not in page
+    assert math.isnan(logged["best.test.auc"])
+
+    added, logged, _ = run(right, rounds=4, patience=0)
+    assert logged["best.test.auc"] == added.metrics["test"]["auc"] > 0.85
+    assert logged["model/test_auc"] > 0.85
+    assert [round for round in range(5) if history_of(here / "out").test(round)] == [4]
+
+
+def test_a_changed_pair_threshold_is_applied_to_a_finished_run(here):
+    sites = people.sites()
+    sites["c"] = sites["c"].assign(y=1 - sites["c"]["y"])
+    keys = {"sites": sites, "weighting": "size"}
+    assert not train(people.federation(**keys, pair_threshold=1e6), here).pairs
+    assert train(people.federation(**keys, pair_threshold=0), here).pairs
 
 
 def test_a_start_from_folder_that_holds_another_model_is_not_resumed(here):

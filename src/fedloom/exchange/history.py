@@ -1,6 +1,6 @@
 """The course of a training as the coordinator reads it, for MLflow, the report and `status`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class History:
     summary: Summary | None = None  # set while the last round is a published stop
     published_at: float | None = None
     last_validation: Metrics = field(default_factory=dict)  # of the last round, once published
+    test_set: str = ""  # the digest of the latest one
 
     @classmethod
     def read(cls, box: Mailbox) -> "History | None":
@@ -54,9 +55,9 @@ class History:
             Address(COORDINATOR, Post.RECORD, len(self.entries) + 1), Record
         ):
             self.entries.append(Entry(found.message, found.at, found.digest))
-        published = self.box.find(
-            Address(COORDINATOR, Step.PUBLISH, len(self.entries)), Publication
-        )
+        published = publication(self.box, len(self.entries))
+        latest = published.message if published else self._model(len(self.entries))
+        self.test_set = latest.test_set if latest else ""
         self.summary = published.attached("summary", Summary) if published else None
         self.published_at = published.at if published else None
         self.last_validation = published.message.validation if published else {}
@@ -64,6 +65,14 @@ class History:
     @property
     def sites(self) -> list[str]:
         return list(self.index.holdings)
+
+    def test(self, round: int) -> Metrics:
+        """Of the model after `round`. Empty if it was scored on a test set that has changed."""
+        model = self._model(round)
+        return model.test if model and model.test_set == self.test_set else {}
+
+    def _model(self, round: int) -> Global | None:
+        return self.entries[round - 1].record.model if round else self.index.model
 
     def mean_influence(self) -> list[list[float]]:
         """Over the rounds but the first, which has none. Empty if none is recorded."""
@@ -78,6 +87,14 @@ class History:
             return {}
         vector = model_letter(self.box, round).vector("model", layout.dtype, layout.length)
         return layout.split(vector)
+
+
+def publication(box: Mailbox, round: int) -> Letter[Publication] | None:
+    """The last attempt. All name the same model."""
+    last, address = None, Address(COORDINATOR, Step.PUBLISH, round)
+    while found := box.find(address, Publication):
+        last, address = found, replace(address, attempt=address.attempt + 1)
+    return last
 
 
 def model_letter(box: Mailbox, round: int) -> Letter[Index] | Letter[Global]:

@@ -141,7 +141,8 @@ class Global(Frozen):
     """A global model. Payloads: `model`, each site's drift, and FedAdam's two moments."""
 
     hash: str
-    test: Metrics
+    test: Metrics = Field(default_factory=dict)
+    test_set: str = ""  # the digest of the rows behind those figures
 
 
 class Index(Frozen):
@@ -301,10 +302,13 @@ class Record(Frozen):
 
 
 class Publication(Frozen):
-    """Payloads: the coordinator's `summary`, and each site's."""
+    """Payloads: the coordinator's `summary`; the sites' `common` one, and each site's own part."""
 
     best_round: int
     standing: dict[str, int]  # vertical: the round of each site's part of the published model
     weights: dict[str, float]  # vertical: of those parts
     validation: Metrics  # of the last round, which no record holds yet
     commits: Hashes
+    # These shape the summary but not the model. A change of either is published as a new attempt.
+    test_set: str = ""
+    pair_threshold: float | None = None

@@ -68,8 +68,13 @@ class Channel:
         sums = letter.vector(payload_for(self.site, "sums"), np.uint64, count * outputs)
         sums, total = sums.reshape(count, outputs), np.zeros(count)
         senders = self._sorted_flags(letter, "senders")
-        for name, sender in letter.message.contributors.items():
-            weights = routing.flagged(senders, self.sites.index(name)) * np.uint64(sender.weight)
+        # Of many sites, few share a row with this one, and only their pads are needed.
+        sharing = np.unpackbits(np.bitwise_or.reduce(senders, axis=0), bitorder="little")
+        for number in np.flatnonzero(sharing[: len(self.sites)]).tolist():
+            name = self.sites[number]
+            if (sender := letter.message.contributors.get(name)) is None:
+                raise letter.malformed(f"it has sums from '{name}' without the nonce of their pads")
+            weights = routing.flagged(senders, number) * np.uint64(sender.weight)
             sums -= weights[:, None] * blinding.pads(
                 self.key, name, sender.nonce, self.names, outputs
             )

@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,21 @@ from fedloom.parties import losses, networks, reading
 from fedloom.parties.party import Party, remembered
 
 
-def score(party: Party, network: Network, features: Features, target: Target) -> metrics.Metrics:
+class _TestSet(NamedTuple):
+    examples: Examples
+    digest: str
+
+
+def score(party: Party, network: Network, features: Features, target: Target) -> dict[str, Any]:
+    """As fields of `Global`."""
     found = networks.tally(party, network, _examples(party, features, target))
     _tallies(party)[card.vector_hash(network.vector())] = found
-    return metrics.metrics([(found, 1.0)], target.deviation)
+    figures = metrics.metrics([(found, 1.0)], target.deviation)
+    return {"test": figures, "test_set": _test_set(party, features, target).digest}
+
+
+def digest(party: Party) -> str:
+    return _test_set(party, party.features, party.index.target).digest
 
 
 def tally(party: Party, round: int) -> metrics.Tally:
@@ -42,6 +54,10 @@ def leads(party: Party, round: int) -> dict[str, Paired | None]:
 
 
 def _examples(party: Party, features: Features, target: Target) -> Examples:
+    return _test_set(party, features, target).examples
+
+
+def _test_set(party: Party, features: Features, target: Target) -> _TestSet:
     known = _test_sets(party)
     if (features, target) not in known:
         known[features, target] = _read(party, features, target)
@@ -54,15 +70,15 @@ def _tallies(party: Party) -> dict[str, metrics.Tally]:
 
 
 @remembered
-def _test_sets(party: Party) -> dict[tuple[Features, Target], Examples]:
+def _test_sets(party: Party) -> dict[tuple[Features, Target], _TestSet]:
     """By its encoding, which `index` needs before it has committed it."""
     return {}
 
 
-def _read(party: Party, features: Features, target: Target) -> Examples:
+def _read(party: Party, features: Features, target: Target) -> _TestSet:
     federation = party.federation
     rows, notes = reading.test_rows(federation, features)
     for note in notes:
         logging.getLogger("fedloom").warning("%s", note)
     inputs = rows.inputs(features, np.dtype(federation.precision))
-    return Examples.of(inputs, rows.targets(target), len(target.classes))
+    return _TestSet(Examples.of(inputs, rows.targets(target), len(target.classes)), rows.digest)

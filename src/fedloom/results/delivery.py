@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fedloom import files, modes
 from fedloom.errors import InputError
+from fedloom.exchange import history
 from fedloom.exchange.messages import Publication
 from fedloom.models import card
 from fedloom.names import COORDINATOR, payload_for
@@ -15,8 +16,13 @@ from fedloom.summary import Summary
 
 
 def summary_of(party: Party, round: int) -> Summary:
-    name = "summary" if party.name == COORDINATOR else payload_for(party.name, "summary")
-    return party.from_coordinator(Step.PUBLISH, round, Publication).attached(name, Summary)
+    first = party.from_coordinator(Step.PUBLISH, round, Publication)
+    letter = history.publication(party.box, round) or first
+    if party.name == COORDINATOR:
+        return letter.attached("summary", Summary)
+    own = letter.attached(payload_for(party.name, "summary"), Summary)
+    others = letter.attached("common", Summary).sites if letter.has("common") else {}
+    return own.model_copy(update={"sites": others | own.sites})
 
 
 def save_summary(summary: Summary, out: Path) -> None:

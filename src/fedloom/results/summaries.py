@@ -52,9 +52,10 @@ def compose(
         "validation": rounds.joined(party, scores, last.trust),
         "start": rounds.joined(party, start, last.trust),
     }
-    model = records[best - 1].model if best else party.index.model
-    if model is not None and model.test:
-        figures["test"] = model.test
+    if federation.test is not None:
+        from fedloom.parties import central_test  # needs torch
+
+        figures["test"] = rounds.figures(party, central_test.tally(party, best))
     survey = party.index_letter.attached("survey", SetupFindings)
     ratings = mode.ratings(party, last.round, scores)
     notes = [*survey.notes, *last.notes]
@@ -100,16 +101,21 @@ def compose(
     )
 
 
-def for_site(summary: Summary, reader: str) -> Summary:
-    """Of the others, a site learns their size, weight, trust and absences, and no more."""
+def for_sites(summary: Summary) -> tuple[Summary, dict[str, Summary]]:
+    """What all sites may read, and each one's own entry and pairs, which go over that."""
     open_to_all = {"rows", "held_out_rows", "weight", "trust", "rounds_absent"}
-    sites = {
-        name: site if name == reader else SiteSummary(**site.model_dump(include=open_to_all))
-        for name, site in summary.sites.items()
+    sites = {n: SiteSummary(**x.model_dump(include=open_to_all)) for n, x in summary.sites.items()}
+    hidden = {"pairs": (), "overlap": None, "notes": (), "giveaways": ()}
+    common = summary.model_copy(update={"sites": sites, **hidden})
+    return common, {
+        name: common.model_copy(
+            update={
+                "sites": {name: own},
+                "pairs": tuple(p for p in summary.pairs if name in p.sites),
+            }
+        )
+        for name, own in summary.sites.items()
     }
-    pairs = tuple(pair for pair in summary.pairs if reader in pair.sites)
-    hidden = {"overlap": None, "notes": (), "giveaways": ()}
-    return summary.model_copy(update={"sites": sites, "pairs": pairs, **hidden})
 
 
 def _site(

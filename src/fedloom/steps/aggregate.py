@@ -12,7 +12,6 @@ from fedloom.exchange.history import model_letter
 from fedloom.exchange.letter import SLICE
 from fedloom.exchange.messages import Global
 from fedloom.methods import drift
-from fedloom.methods.metrics import Metrics
 from fedloom.modes.global_model.aggregating import RULES, Updates
 from fedloom.parties import rounds
 from fedloom.parties.party import Party
@@ -45,7 +44,7 @@ def run(party: Party, round: int) -> None:
     if party.federation.recipe.correct_drift:
         draft.attach_vector("drift-kept", party.sites, np.uint8([_keeps_drifts(party, round)]))
     test = {} if whole is None else _test(party, whole)
-    draft.commit(Global(hash=digest.hexdigest(), test=test), party.sites)
+    draft.commit(Global(hash=digest.hexdigest(), **test), party.sites)
 
 
 def _keeps_drifts(party: Party, round: int) -> bool:
@@ -58,7 +57,7 @@ def _keeps_drifts(party: Party, round: int) -> bool:
     )
 
 
-def _test(party: Party, vector: NDArray[Any]) -> Metrics:
+def _test(party: Party, vector: NDArray[Any]) -> dict[str, Any]:
     from fedloom.parties import central_test, networks  # need torch
 
     network = networks.global_shell(party)

@@ -1,6 +1,10 @@
 """The coordinator picks the best round, and seals a summary to each party."""
 
+from typing import Any
+
 from fedloom import modes
+from fedloom.errors import VerificationError
+from fedloom.exchange import history
 from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import Evaluation, Publication, Record
 from fedloom.methods import selection
@@ -12,17 +16,31 @@ from fedloom.results import delivery, summaries
 
 
 def run(party: Party, round: int) -> None:
-    if not party.has_done(Step.PUBLISH, round):
-        _publish(party, round)
+    earlier, local = history.publication(party.box, round), _local_settings(party)
+    if earlier is None or earlier.message != earlier.message.model_copy(update=local):
+        _publish(party, round, earlier, local)
     if party.out is not None:
         delivery.save_model(party, round, party.out)
 
 
-def _publish(party: Party, round: int) -> None:
-    draft = party.box.draft(Step.PUBLISH, round)
+def _local_settings(party: Party) -> dict[str, Any]:
+    test_set = ""
+    if party.federation.test is not None:
+        from fedloom.parties import central_test  # needs torch
+
+        test_set = central_test.digest(party)
+    return {"test_set": test_set, "pair_threshold": party.federation.pair_threshold}
+
+
+def _publish(
+    party: Party, round: int, earlier: Letter[Publication] | None, local: dict[str, Any]
+) -> None:
+    draft = party.box.draft(Step.PUBLISH, round, earlier.address.attempt + 1 if earlier else 0)
 
     def inspect(letter: Letter[Evaluation]) -> None:
         attendance.check_tally(party, letter, letter.message.alone)
+        if earlier and earlier.message.commits.get(letter.address.path) != letter.digest:
+            raise VerificationError("it sent nothing in time")  # and must not move the best round
 
     present = attendance.take(party, Step.EVALUATE, party.turn(), Evaluation, inspect)
     evaluations = {site: letter.message for site, letter in present.letters.items()}
@@ -35,11 +53,12 @@ def _publish(party: Party, round: int) -> None:
         weights=modes.assembly(party.federation).part_weights(party, best),
         validation=rounds.joined(party, evaluations, record.trust),
         commits=rounds.hashes([last, *present.letters.values()]),
+        **local,
     )
     summary = summaries.compose(party, publication, evaluations, present.absent)
     draft.attach_message("summary", [COORDINATOR], summary)
-    for site in party.sites:
-        draft.attach_message(
-            payload_for(site, "summary"), [site], summaries.for_site(summary, site)
-        )
+    common, parts = summaries.for_sites(summary)
+    draft.attach_message("common", party.sites, common)
+    for site, part in parts.items():
+        draft.attach_message(payload_for(site, "summary"), [site], part)
     draft.commit(publication, party.sites)

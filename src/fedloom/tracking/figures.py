@@ -5,9 +5,10 @@ The UI makes a section of each prefix before a slash, in alphabetical order: `mo
 """
 
 import json
+import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fedloom.exchange.history import History
@@ -39,8 +40,7 @@ def parameters(history: History) -> dict[str, str]:
 def of_round(history: History, round: int) -> Iterator[Point]:
     """Without validation scores, which arrive a round later."""
     if round == 0:
-        first = history.index.model
-        yield from _points(history, 0, "model/test_", first.test if first else {})
+        yield from _points(history, 0, "model/test_", history.test(0))
         return
     record, keys = history.entries[round - 1].record, _site_keys(history)
     figures: dict[str, float | None] = {"sites_present": len(record.shares)}
@@ -56,7 +56,7 @@ def of_round(history: History, round: int) -> Iterator[Point]:
         figures |= {f"step_seconds/{step}": cost.seconds, f"step_bytes/{step}": cost.bytes}
     at = _time_of(history, round)
     yield from (Point(key, value, at, round) for key, value in figures.items() if value is not None)
-    yield from _points(history, round, "model/test_", record.model.test if record.model else {})
+    yield from _points(history, round, "model/test_", history.test(round))
 
 
 def validation(history: History, round: int) -> Iterator[Point]:
@@ -72,12 +72,21 @@ def site_losses(history: History, round: int) -> Iterator[Point]:
             yield Point(f"site_loss/{keys[site]}", loss, at, round)
 
 
-def of_result(history: History, summary: Summary) -> Iterator[Point]:
+def of_result(history: History, summary: Summary, logged: Iterable[str]) -> Iterator[Point]:
     """At the step of the last round, so that a resumed training's later result is the one shown."""
     last = summary.rounds
     yield from validation(history, last)
     yield from _points(history, last, "best.", summary.metrics.get("validation", {}))
-    yield from _points(history, last, "best.test.", summary.metrics.get("test", {}))
+    # MLflow cannot delete a metric. One from an earlier test set gets a later value, if only NaN.
+    stale = {key: math.nan for key in logged if key.startswith(("best.test.", "model/test_"))}
+    present = [
+        *_points(history, last, "best.test.", summary.metrics.get("test", {})),
+        *_points(history, last, "model/test_", history.test(last)),
+    ]
+    at = milliseconds(history.published_at or history.indexed_at)
+    for key, value in (stale | {point.key: point.value for point in present}).items():
+        if key.startswith("best.") or math.isnan(value):
+            yield Point(key, value, at, last)
     yield Point(BEST_ROUND, summary.best_round, _time_of(history, last), last)
 
 

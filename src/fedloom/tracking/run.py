@@ -36,6 +36,7 @@ class Run:
         self.status: str = stored.info.status
         self.tags: dict[str, str] = dict(stored.data.tags)
         self.parameters = set(stored.data.params)
+        self.metrics = set(stored.data.metrics)  # as it was found
         self.stops: set[int] = set()  # the rounds after which a result was logged
         if figures.BEST_ROUND in stored.data.metrics:
             self.stops = {m.step for m in client.get_metric_history(self.id, figures.BEST_ROUND)}

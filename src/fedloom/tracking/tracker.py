@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_FAILURE = "fedloom.failure"
+_FAILURE, _PUBLISHED = "fedloom.failure", "fedloom.published_at"
 _LOST_A_RACE = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "BAD_REQUEST")
 _RACES = 8  # each write that another tracker makes first can cost one attempt
 
@@ -67,7 +67,7 @@ class Tracker:
             raise TrackingError("The training has no result to publish yet.")
 
         def finish(client: "MlflowClient", run: "Run") -> Tracked:
-            tracked = self._register(client, run, summary, folder / "model")
+            tracked = self._register(client, run, history, summary, folder / "model")
             complete = summary.model_copy(update={"mlflow": tracked})
             if tracked.alias_note:
                 write_text(folder / "report.html", report.render(history, complete))
@@ -165,12 +165,14 @@ class Tracker:
         run.log_rounds(points, new[-1], history.entries[-1].hash)
 
     def _register(
-        self, client: "MlflowClient", run: "Run", summary: Summary, model: Path
+        self, client: "MlflowClient", run: "Run", history: History, summary: Summary, model: Path
     ) -> Tracked:
         name, alias, hash = self._model, self._settings.alias, summary.model_hash
         if hash is None:
             return self._tracked(run)
         version = registry.find(client, name, run, hash)
+        if version is not None and not _is_logged(run, history):
+            client.update_model_version(name, version.version, _description(summary))
         if version is None and hash == summary.start_hash:
             version = registry.with_hash(client, name, hash)
         if version is None:
@@ -193,17 +195,25 @@ class Tracker:
         )
 
 
+def _is_logged(run: "Run", history: History) -> bool:
+    """A stop is published again when the test set changes."""
+    at = history.published_at
+    return len(history.entries) in run.stops and float(run.tags.get(_PUBLISHED, 0)) >= (at or 0)
+
+
 def _log_result(run: "Run", history: History, summary: Summary, page: Path) -> None:
     if run.recorded and run.recorded[0] > summary.rounds:
         return  # the training has been resumed since
-    if summary.rounds not in run.stops:
+    if not _is_logged(run, history):
         tables = figures.tables(history, summary)
         files = {"summary.json": summary.model_dump_json(indent=2), **tables}
         run.write({**files, page.name: page.read_bytes()})
         listing = json.dumps([{"path": name, "type": "table"} for name in tables])
         about = _description(summary)
         run.log(tags={"mlflow.note.content": about, "mlflow.loggedArtifacts": listing})
-        run.log(figures.of_result(history, summary))  # last, since it marks the stop as logged
+        # Last, since it marks the result as logged.
+        points = figures.of_result(history, summary, run.metrics)
+        run.log(points, tags={_PUBLISHED: repr(history.published_at)})
         run.stops.add(summary.rounds)
     run.untag(_FAILURE)
     run.end("FINISHED", history.published_at or history.indexed_at)

@@ -22,5 +22,5 @@ def attach(
     scoring.try_out(network, features)
     test = {} if federation.test is None else central_test.score(party, network, features, target)
     draft.attach_vector("model", federation.members, vector)
-    model = Global(hash=card.vector_hash(vector), test=test)
+    model = Global(hash=card.vector_hash(vector), **test)
     return index.model_copy(update={"features": features, "layout": network.layout, "model": model})

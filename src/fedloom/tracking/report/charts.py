@@ -32,10 +32,9 @@ class Figure:
 
 def learning(history: History, summary: Summary) -> list[Figure]:
     records = [entry.record for entry in history.entries]
-    models = [history.index.model, *(record.model for record in records)]
     scores = {
         "held out": [*(record.validation for record in records), history.last_validation],
-        "test set": [model.test if model else {} for model in models],
+        "test set": [history.test(round) for round in range(len(records) + 1)],
     }
     # An untrained model would flatten the rest.
     first = 0 if history.index.start_from and history.index.model else 1
