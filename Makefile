@@ -28,8 +28,9 @@ pytest: install
 	$(BIN)/pytest -n 2 --dist worksteal
 
 # Needs the programs that .ci/run installs. A test whose program is missing skips, unless CI=true.
+# These tests often wait for a server or a container, so a third worker fills the two cores.
 test-integration: install .tools/kfp-2.15
-	$(BIN)/pytest -m integration -n 2 --dist loadfile
+	$(BIN)/pytest -m integration -n 3 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass, replace
+from functools import cache
 
 import pytest
 
@@ -30,6 +31,7 @@ class S3:
     def env_for(self, *prefixes):
         return {prefix + name: value for prefix in prefixes for name, value in self.env.items()}
 
+    @cache  # noqa: B019 (making one costs more than a request, and tests poll with it)
     def client(self, service="s3"):
         import boto3
         from botocore.config import Config
