@@ -28,6 +28,8 @@ RUN python3 -m venv /opt/fedloom \
 FROM dependencies
 COPY . /tmp/source
 RUN pip install --no-deps --no-build-isolation /tmp/source && rm -r /tmp/source
+# The data of examples/kubeflow/demo.yaml.
+RUN python3 -c "import pathlib, fedloom.cli.demo as demo; demo.write_sites(pathlib.Path('/opt/fedloom/demo'))"
 
 # /tmp is the one place written to, so the root can be read-only, and any user id will do.
 ENV HOME=/tmp USER=fedloom PYTHONUNBUFFERED=1 MLFLOW_DISABLE_TELEMETRY=true GIT_PYTHON_REFRESH=quiet

@@ -7,7 +7,7 @@ INSTALL_TORCH := $(if $(TORCH),$(INSTALL) --no-deps --index-url $(TORCH_INDEX)/$
 # Tests start hundreds of processes, and each would compile fedloom anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo deploy test pytest test-integration lint install components constraints
+.PHONY: demo deploy test pytest test-integration test-cluster lint install components constraints
 
 demo: .venv/.installed
 	$(BIN)/fedloom demo
@@ -31,6 +31,11 @@ pytest: install
 # These tests often wait for a server or a container, so a third worker fills the two cores.
 test-integration: install .tools/kfp-2.15
 	$(BIN)/pytest -m integration -n 3 --dist loadfile
+
+# Runs on the Kubeflow Pipelines of the kubeconfig, after `make deploy`. See docs/kubeflow.md.
+test-cluster: install
+	$(if $(IMAGE),,$(error Name the image, as in: make test-cluster IMAGE=registry.example.org/fedloom:1.0))
+	$(BIN)/pytest tests/cluster -m cluster -n 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -21,7 +21,7 @@ MEANINGS = {
     "site": "The site's name in the federation file.",
     "round": "The output of `next_round`.",
     "data": "Replaces the site's `data`. Give `register`, `train` and `evaluate` the same.",
-    "Output": "The round to run, or -1 when none is left.",
+    "Output": "The round to run, -1 when none is left, or 0 once this run has published.",
     "model": "An MLflow model folder that scores raw rows.",
     "model_uri": "The registered version, such as `models:/loans/3`.",
     "summary": "`summary.json`.",

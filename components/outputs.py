@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from fedloom.kubeflow.events import Event
 from fedloom.names import slug
 from fedloom.summary import Summary
 
@@ -33,6 +34,7 @@ class Outputs:
         for name, artifact in files.items():
             if (out / name).exists():  # a vertical coordinator may have no model, a site no report
                 shutil.move(out / name, artifact.path)
+        Event(summary=summary).tell()
         self.metrics.metadata.update(_figures(summary))
         Path(self.metrics.path).write_text(json.dumps(self.metrics.metadata))
 

@@ -10,21 +10,22 @@ from fedloom.names import slug
 from fedloom.pipelines.wiring import Deployment
 
 
-def write(deployment: Deployment, out: Path, training_id: str = "") -> Deployment:
-    """Returns the deployment with its keys, which are made beside `out` if the file lists none."""
+def write(deployment: Deployment, out: Path, training_id: str, time_limit: int | None) -> None:
+    """Keys are made beside `out` if the file lists none. A `time_limit` needs KFP 2.17."""
     if out.suffix not in (".yaml", ".yml"):
         raise InputError(f"The pipeline's file needs a name that ends in .yaml, not {out.name}.")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         _refuse_to_replace_other_file(out)
         keyed = deployment.with_keys(out.parent)
-        compiler.Compiler().compile(pipeline(keyed, training_id), str(out))
+        compiler.Compiler().compile(_pipeline(keyed, training_id, time_limit), str(out))
     except OSError as error:
         raise InputError(f"Cannot write {error.filename or out}: {error.strerror}.") from None
-    return keyed
 
 
-def pipeline(deployment: Deployment, default_id: str = "") -> dsl.graph_component.GraphComponent:
+def _pipeline(
+    deployment: Deployment, default_id: str, time_limit: int | None
+) -> dsl.graph_component.GraphComponent:
     def with_default(training_id: str = default_id) -> None:
         """Federated training with fedloom.
 
@@ -43,7 +44,9 @@ def pipeline(deployment: Deployment, default_id: str = "") -> dsl.graph_componen
 
     needs_id = len(deployment.parties) == 1 and not default_id
     name = re.sub(r"[_-]+", "-", f"fedloom-{slug(deployment.federation.name)}").rstrip("-")
-    return dsl.pipeline(without_default if needs_id else with_default, name=name)
+    config = dsl.PipelineConfig(active_deadline_seconds=time_limit) if time_limit else None
+    body = without_default if needs_id else with_default
+    return dsl.pipeline(body, name=name, pipeline_config=config)
 
 
 def _refuse_to_replace_other_file(out: Path) -> None:

@@ -1,8 +1,15 @@
-"""The one task of a party in a resident pipeline."""
+"""The tasks that only fedloom's own pipelines have."""
 
 from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output, OutputPath
 
 from fedloom.kubeflow.signature import component
+
+
+@component
+def announce(training: Input[Artifact], site: str) -> None:
+    from fedloom.components import pod
+
+    pod.announce(training, site)
 
 
 @component

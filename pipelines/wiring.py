@@ -1,9 +1,11 @@
 """Turns the protocol table into KFP tasks."""
 
 import importlib
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -15,12 +17,20 @@ from fedloom.config import loading, portable
 from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 from fedloom.exchange import keyring
-from fedloom.kubeflow import checks, keys, pods
-from fedloom.pipelines.party import take_part
-from fedloom.protocol import Step
+from fedloom.kubeflow import checks, fingerprints, keys, pods, sizing
+from fedloom.kubeflow.stepwise import turns
+from fedloom.kubeflow.tasks import LIVES
+from fedloom.names import COORDINATOR
+from fedloom.pipelines.party import announce, take_part
+from fedloom.protocol import STOP, Actor, Step
 
+log = logging.getLogger("fedloom")
 Runner = Literal["stepwise", "resident"]
 Tasks = list[dsl.PipelineTask]
+_INSTEAD = {
+    "stepwise": "Lower rounds, or use --runner resident, which has one pod per party.",
+    "resident": "Run the parties with `fedloom site` and `fedloom coordinate`.",
+}
 
 
 def train(
@@ -28,7 +38,7 @@ def train(
     *,
     data: Mapping[str, Any] | None = None,
     training_id: Any = "",
-    runner: Runner = "stepwise",
+    runner: Runner | None = None,
     after: Sequence[dsl.PipelineTask] = (),
     **settings: Any,
 ) -> dsl.PipelineTask:
@@ -38,7 +48,8 @@ def train(
         file: The federation file. If it lists no keys, they are made in a folder beside it.
         data: A `Dataset` output for each site whose `data` it replaces.
         training_id: Text or a pipeline parameter. The same id resumes; empty means the run's id.
-        runner: "stepwise" has a task per step and site, "resident" one per party.
+        runner: "stepwise" has a task per step and site, "resident" one per party. The default is
+            stepwise if the run fits in Argo.
         after: Tasks that must finish before the training starts.
         settings: Keys that go over the file's, such as `rounds=5`.
 
@@ -65,14 +76,15 @@ class Deployment:
     def of(
         cls,
         federation: Federation,
-        runner: Runner,
+        runner: Runner | None,
         *,
         party: str | None = None,
         data: Mapping[str, Any] | None = None,
     ) -> "Deployment":
-        if runner not in get_args(Runner):
+        if runner not in (None, *get_args(Runner)):
             raise InputError(f"The runner is stepwise or resident, not '{runner}'.")
         if party is not None:
+            runner = runner or "resident"
             _check_single(federation, runner, party)
         for site, table in (data or {}).items():
             if not isinstance(table, dsl.pipeline_channel.PipelineArtifactChannel):
@@ -83,21 +95,53 @@ class Deployment:
         federation = federation.for_runner(resident=runner == "resident")
         parties = tuple(federation.members) if party is None else (party,)
         checks.check_parties(federation, parties, fed=data or {})
-        if runner == "stepwise":
-            checks.check_size(federation)
-        return cls(federation, runner, parties, data or {})
+        made = cls(federation, runner or "stepwise", parties, data or {})
+        if runner is None and not made.estimate.fits:
+            log.warning("%s It runs resident, with one pod per party.", made._too_large())
+            made = replace(made, runner="resident")
+        if not made.estimate.fits:
+            instead = _INSTEAD[made.runner]
+            raise InputError(f"{made._too_large()} {instead}")
+        return made
+
+    @cached_property
+    def estimate(self) -> sizing.Estimate:
+        if self.runner == "stepwise":
+            return sizing.stepwise(self.federation)
+        return sizing.resident(self.federation, self.parties)
+
+    @property
+    def time_limit(self) -> int:
+        return sizing.run_limit(self.federation, self.estimate)
+
+    @property
+    def tracked_as(self) -> Federation:
+        env = pods.settings(self.federation, COORDINATOR).env
+        return portable.tracked_as(self.federation, env)
+
+    def _too_large(self) -> str:
+        return (
+            f"A {self.runner} run of {len(self.federation.sites)} sites and "
+            f"{self.federation.rounds} rounds would take about {self.estimate.bytes:,} bytes in "
+            f"Argo, where {sizing.SAFE_BYTES:,} are safe."
+        )
 
     def with_keys(self, parent: Path) -> "Deployment":
         keyed = keys.provide(self.federation, keys.folder_in(parent, self.federation))
         return replace(self, federation=keyed)
 
     def add_tasks(self, training_id: Any, after: Sequence[dsl.PipelineTask]) -> dsl.PipelineTask:
+        # A party that runs alone keeps the whole keys: the others may not be pods, and post none.
+        alone = len(self.parties) == 1
+        keyed = self.federation if alone else fingerprints.shortened(self.federation)
         plan = _component("plan")(
-            federation=portable.text(self.federation, self.parties),
+            federation=portable.text(keyed, self.parties),
             training_id=training_id,
             run_id=dsl.PIPELINE_JOB_ID_PLACEHOLDER,
         )
-        pods.place(plan.after(*after), pods.settings(self.federation, self.parties[0]))
+        pods.place(
+            plan.after(*after), pods.settings(self.federation, self.parties[0]), self._task_limit
+        )
         add = self._stepwise if self.runner == "stepwise" else self._resident
         return add(plan.outputs["training"])
 
@@ -105,17 +149,27 @@ class Deployment:
         def phase(steps: Sequence[Step], before: Tasks, round: Any = 0) -> Tasks:
             for step in steps:
                 before = self._step(step, before, training=training, round=round)
+                if step.actor is not Actor.COORDINATOR and steps is not plan.setup:
+                    self._retry(before)
             return before
 
         plan = protocol.plan(self.federation)
-        ready = phase(plan.setup, [])
-        # Iterations come in no promised order, so each asks the exchange which round is due.
-        with dsl.ParallelFor(list(range(self.federation.rounds)), parallelism=1, name="rounds"):
+        announced = [
+            self._task(announce, site, [], training=training, site=site)
+            for site in self.federation.sites
+        ]
+        ready = phase(plan.setup, announced)
+        # A failed turn fails the loop, and with it all that follows. So the loop also closes the
+        # training, and its last step is taken again after it, for the outputs.
+        [outputs] = phase(plan.closing[-1:], [])
+        # Turns come in no promised order, so each asks the exchange what is due.
+        with dsl.ParallelFor(list(range(turns(self.federation))), parallelism=1, name="rounds"):
             [due] = self._step(Step.NEXT_ROUND, ready, training=training)
             with dsl.If(due.output > 0, name="round"):
                 phase(plan.round, [], due.output)
-        stopped = self._step(Step.NEXT_ROUND, [due], training=training)
-        return phase(plan.closing, stopped)[0]
+            with dsl.If(due.output == STOP, name="closing"):
+                phase(plan.closing, [])
+        return outputs.after(due)
 
     def _resident(self, training: Any) -> dsl.PipelineTask:
         # No party starts before all data is there, lest it use up its `wait`.
@@ -124,7 +178,17 @@ class Deployment:
             self._task(take_part, name, producers, training=training, party=name)
             for name in self.parties
         ]
+        self._retry(tasks)
         return tasks[0]
+
+    def _retry(self, tasks: Tasks) -> None:
+        """Whether a killed container is retried is the backend's choice: KFP 2.17 does not."""
+        for task in tasks:
+            task.set_retry(LIVES, backoff_max_duration=f"{self.time_limit}s")
+
+    @property
+    def _task_limit(self) -> int:
+        return self.time_limit if self.runner == "resident" else sizing.task_limit(self.federation)
 
     def _step(self, step: Step, before: Tasks, **offered: Any) -> Tasks:
         return [
@@ -139,7 +203,7 @@ class Deployment:
         task = component(**{key: offered[key] for key in offered if key in wanted}).after(*before)
         if "site" in wanted or "party" in wanted:
             task.set_display_name(f"{component.name} {name}")
-        pods.equip(task, self.federation, name)
+        pods.equip(task, self.federation, name, self._task_limit)
         return task
 
 

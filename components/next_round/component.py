@@ -2,7 +2,8 @@
 
 It runs before each round and once after the last. A round that did not finish is named again.
 
-It fails if the exchange cannot be reached. An MLflow that is down does not stop it.
+It fails if the exchange cannot be reached, or if the round has failed twice in this run. An MLflow
+that is down does not stop it.
 """
 
 from kfp.dsl import Artifact, Input

@@ -2,8 +2,9 @@
 
 It also scores the incoming model on the site's held-out rows.
 
-If it fails, crashes or passes `deadline` in a round, it posts an absence and the task succeeds, so
-that the round can go on with a quorum. In round 0 the task fails.
+If it fails or passes `deadline` in a round, it posts an absence and the task succeeds, so that the
+round can go on with a quorum. A site that is killed twice in a row sits out the rest of the run. In
+round 0 the task fails.
 """
 
 from kfp.dsl import Artifact, Dataset, Input

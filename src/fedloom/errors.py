@@ -37,6 +37,10 @@ class VerificationError(FedloomError):
     """A file in the exchange is not the message that belongs in its place."""
 
 
+class GoneError(FedloomError):
+    """Another party of the same run has stopped, and gives the cause itself."""
+
+
 class TrackingError(FedloomError):
     """MLflow could not be brought up to date."""
 

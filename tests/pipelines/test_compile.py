@@ -1,4 +1,5 @@
 import copy
+import logging
 import runpy
 import stat
 from pathlib import Path
@@ -9,11 +10,10 @@ from kfp import compiler, dsl
 
 import fedloom
 from fedloom.cli.kubeflow import Runner, compile_pipeline
-from fedloom.components.pod import Plan
-from fedloom.config import job, loading
+from fedloom.config import job, loading, portable
 from fedloom.errors import InputError
 from fedloom.exchange import keyring
-from fedloom.kubeflow import checks
+from fedloom.kubeflow import sizing
 from tests.support import loans, snippets
 from tests.support.kfp_local import documents
 from tests.support.services import ROOT
@@ -54,24 +54,24 @@ def constant(task, name):
 
 def travelling(spec):
     text = constant(tasks(spec)["plan"], "federation")
-    return Plan(federation=text, training_id="t", run_id="").parsed()
+    return portable.parsed(text)
 
 
 @pytest.mark.parametrize("runner", Runner)
 @pytest.mark.parametrize("mode", MODES)
 def test_ten_sites_compile_small_with_no_cache_and_no_key(mode, runner):
     sites = {f"site-{n}": {"data": f"s3://site-{n}/loans/"} for n in range(10)}
-    spec, _ = compiled(MODES[mode] | {"sites": sites}, runner=runner)
+    spec, _ = compiled(MODES[mode] | {"sites": sites, "rounds": 5}, runner=runner)
 
     text = Path("out.yaml").read_text()
-    assert len(text.encode()) < 150_000
+    assert len(text.encode()) < 160_000
     assert len(tasks(spec)) > 11
     assert not any(task["cachingOptions"].get("enableCache") for task in tasks(spec).values())
     assert "pip install" not in text
     private = [file.read_text().strip() for file in Path("loans-keys").glob("*.key")]
     assert len(private) == 11
     assert not any(key[-30:] in text for key in private)
-    assert keyring.private_key("site-0", Path("loans-keys")).public.text()[-30:] in text
+    assert keyring.private_key("site-0", Path("loans-keys")).public.text()[-30:] not in text
 
 
 def test_compiling_reads_no_data(tmp_path):
@@ -88,7 +88,8 @@ def test_hybrid_mode_has_the_five_steps_in_order():
     assert after["index"] == {"register", "register-2", "register-3"}
     assert after["weigh"] == {"train", "train-2", "train-3"}
     assert (after["route"], after["aggregate"]) == ({"weigh"}, {"route"})
-    [loop] = after["next-round-2"]
+    assert after["publish-2"] == {"evaluate", "evaluate-2", "evaluate-3"}
+    [loop] = after["publish"]
     assert spec["root"]["dag"]["tasks"][loop]["iteratorPolicy"] == {"parallelismLimit": 1}
     assert "index" in spec["root"]["dag"]["tasks"][loop]["dependentTasks"]
 
@@ -96,7 +97,7 @@ def test_hybrid_mode_has_the_five_steps_in_order():
 @pytest.mark.parametrize("runner", Runner)
 def test_a_pod_gets_only_its_own_secret_and_volume(runner):
     spec, settings = compiled(MODES["hybrid"], runner=runner)
-    assert "exec-plan" not in settings
+    assert set(settings["exec-plan"]) == {"activeDeadlineSeconds"}
     for name, task in tasks(spec).items():
         if name != "plan":
             party = constant(task, "site") or constant(task, "party") or "coordinator"
@@ -174,11 +175,11 @@ def test_the_federation_reaches_the_pods_unchanged(keys):
 
 
 def test_a_resident_pipeline_does_not_grow_with_the_rounds():
-    sizes = set()
+    sizes = []
     for rounds in (100, 900):
         compiled({"rounds": rounds}, runner=Runner.resident)
-        sizes.add(Path("out.yaml").stat().st_size)
-    assert len(sizes) == 1
+        sizes.append(Path("out.yaml").stat().st_size)
+    assert sizes[1] - sizes[0] < 20  # the digits of its time limits
 
 
 def test_one_party_s_pipeline_has_only_its_own_task_and_paths():
@@ -196,9 +197,24 @@ def test_one_party_s_pipeline_has_only_its_own_task_and_paths():
     assert not Path("loans-keys").exists()
 
 
-def test_the_task_limit_counts_what_runs():
+def test_the_estimate_counts_the_pods_that_run():
     spec, _ = compiled(MODES["vertical"] | {"rounds": 1})
-    assert checks.task_count(loading.load("loans.yaml")) == len(tasks(spec))
+    federation = loading.load("loans.yaml")
+    turns = sizing.turns(federation)
+    # Each task runs once, but `next_round`. The run, the loop, a turn and an `If` have a driver.
+    assert sizing.stepwise(federation).pods == 2 * (len(tasks(spec)) - 1 + turns) + 2 + 3 * turns
+
+
+def test_what_is_too_large_to_be_stepwise_runs_resident_and_says_so(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("fedloom"), "propagate", True)
+    sites = {f"site-{n}": f"s3://site-{n}/loans/" for n in range(20)}
+    keys = MODES["vertical"] | {"sites": sites, "rounds": 19}
+    spec, _ = compiled(keys)
+    assert len(tasks(spec)) == 22
+    assert "It runs resident" in caplog.text
+    assert travelling(spec).share_models  # as in the stepwise run that was asked for
+    with pytest.raises(InputError, match=r"bytes in Argo.*--runner resident"):
+        compiled(keys, runner=Runner.stepwise)
 
 
 @pytest.mark.parametrize(
@@ -225,7 +241,7 @@ def test_the_task_limit_counts_what_runs():
         ({"kubernetes": {"pvc": "fedloom-de"}}, "'fedloom-de' twice"),
         ({"kubernetes": {"exchange_pvc": "shared"}}, "is not a path"),
         ({"kubernetes": {"pvc": "data"}, "sites": {"a": "/opt/a.csv"}}, "kubernetes.mount"),
-        ({"rounds": 100}, "make 611 tasks.*--runner resident"),
+        ({"sites": {f"s{n}": "/a" for n in range(300)}}, "bytes in Argo.*`fedloom site`"),
     ],
 )
 def test_what_cannot_work_in_a_pod_is_refused(keys, message):
@@ -238,7 +254,7 @@ def test_what_cannot_work_in_a_pod_is_refused(keys, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"party": "de"}, "needs --runner resident"),
+        ({"party": "de", "runner": Runner.stepwise}, "needs --runner resident"),
         ({"party": "de", "runner": Runner.resident}, "no public key"),
         ({"party": "es", "runner": Runner.resident}, "no site 'es'"),
         ({"training_id": "../x"}, "not a path"),

@@ -5,12 +5,17 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import mlflow
 import pytest
 
 from fedloom.components import pod
+from fedloom.components.outputs import Outputs
 from fedloom.config import loading, portable
 from fedloom.exchange import keyring
-from fedloom.kubeflow import mounted
+from fedloom.exchange.keys import PrivateKey
+from fedloom.kubeflow import events, fingerprints, mounted
+from fedloom.kubeflow.seat import Seat
+from fedloom.steps.perform import perform
 from tests.support import loans
 
 FITS = """
@@ -21,6 +26,8 @@ def fit(model, *_, **__):
         time.sleep(600)
     if os.environ.get("FAULT") == "die":
         os.kill(os.getpid(), signal.SIGKILL)
+    if os.environ.get("FAULT") == "container":
+        os.killpg(0, signal.SIGKILL)
 """
 # In a process of its own, as in a pod: the task forks, and pytest's process has threads.
 TASK = """
@@ -38,7 +45,49 @@ def training(tmp_path):
 def planned(file, training, monkeypatch):
     federation = keyring.with_keys(loading.load(file), file.parent / "keys")
     monkeypatch.setenv("FEDLOOM_KEY_DIR", str(file.parent / "keys"))
-    pod.plan(portable.text(federation, federation.members), "", "run-1", training)
+    text = portable.text(fingerprints.shortened(federation), federation.members)
+    pod.plan(text, "", "run-1", training)
+    for site in federation.sites:
+        pod.announce(training, site)
+
+
+def set_up(training, tmp_path, monkeypatch, **keys):
+    (tmp_path / "fits.py").write_text(FITS)
+    keys["training"] = {"fit": f"{tmp_path}/fits.py:fit"}
+    planned(loans.on_disk(tmp_path, **keys), training, monkeypatch)
+    pod.coordinate("open", training)
+    for site in ("de", "it"):
+        pod.contribute("register", training, site)
+    pod.coordinate("index", training)
+
+
+def train(training, fault):
+    """Site it's task, in a session of its own, which stands for the container."""
+    command = [sys.executable, "-c", TASK, training.path, "it"]
+    env = os.environ | {"FAULT": fault}
+    return subprocess.run(command, env=env, start_new_session=True).returncode
+
+
+def finish_round(training):
+    """Round 1, with site de alone. `contribute` would fork."""
+    site = Seat.take(training.path, "de", None).join()
+    for step in site.plan.round:
+        if "de" in step.parties(site.federation):
+            perform(step, site, 1)
+        else:
+            pod.coordinate(step, training, 1)
+
+
+def error_of(step, capsys, *arguments):
+    with pytest.raises(SystemExit):
+        step(*arguments)
+    return events.read(capsys.readouterr().out)[-1]
+
+
+def tracked(tmp_path):
+    client = mlflow.MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
+    [run] = client.search_runs([client.get_experiment_by_name("loans").experiment_id])
+    return run.info.status, run.data.tags.get("fedloom.failure")
 
 
 @pytest.mark.parametrize(("given", "chosen"), [("", "run-1"), (" march ", "march")])
@@ -71,28 +120,64 @@ def test_a_pod_never_tracks_on_its_own_disk(training, tmp_path, monkeypatch, cap
 
 
 @pytest.mark.parametrize(
-    ("fault", "deadline", "reason"),
-    [("hang", 1, "deadline of 1 s"), ("die", 300, "died of signal 9")],
+    ("fault", "deadline", "reason"), [("hang", 1, "deadline of 1 s"), ("die", 300, "killed twice")]
 )
-def test_a_site_that_hangs_or_dies_is_absent_and_its_task_succeeds(
+def test_a_site_that_hangs_or_dies_is_absent_and_a_lost_round_is_tried_twice(
     fault, deadline, reason, training, tmp_path, monkeypatch, capsys
 ):
-    (tmp_path / "fits.py").write_text(FITS)
-    keys = {"training": {"fit": f"{tmp_path}/fits.py:fit"}, "deadline": deadline}
-    planned(loans.on_disk(tmp_path, **keys), training, monkeypatch)
-    pod.coordinate("open", training)
-    for site in ("de", "it"):
-        pod.contribute("register", training, site)
-    pod.coordinate("index", training)
+    set_up(training, tmp_path, monkeypatch, deadline=deadline)
     assert pod.next_round(training) == 1
+    assert train(training, fault) == 0
 
-    command = [sys.executable, "-c", TASK, training.path, "it"]
-    assert subprocess.run(command, env=os.environ | {"FAULT": fault}).returncode == 0
+    lost = error_of(pod.coordinate, capsys, "weigh", training, 1)
+    assert reason in lost.error and not lost.final
+    assert pod.next_round(training) == 1
+    error_of(pod.coordinate, capsys, "weigh", training, 1)
+    assert error_of(pod.next_round, capsys, training).final
+    assert tracked(tmp_path) == ("FAILED", lost.error)
 
-    with pytest.raises(SystemExit) as ended:
-        pod.coordinate("weigh", training, 1)
-    assert ended.value.code == 1
-    assert reason in capsys.readouterr().err
+
+def test_a_site_whose_container_is_killed_is_tried_again_and_then_left_out(
+    training, tmp_path, monkeypatch, capsys
+):
+    set_up(training, tmp_path, monkeypatch, quorum=1, rounds=1)
+    for code in (-9, -9, 0):
+        assert pod.next_round(training) == 1
+        assert train(training, "container") == code
+
+    finish_round(training)
+    assert [pod.next_round(training) for _ in range(3)] == [-1] * 3
+    assert "Site 'it' is left out: it was killed twice" in capsys.readouterr().out
+    perform("evaluate", Seat.take(training.path, "de", None).join())
+    files = [SimpleNamespace(path=str(tmp_path / name), metadata={}) for name in "abcd"]
+    pod.publish(training, Outputs(files[0], str(tmp_path / "uri"), *files[1:]))
+    assert pod.next_round(training) == 0
+    assert tracked(tmp_path) == ("FINISHED", None)
+
+
+def test_a_run_whose_turns_are_used_up_closes_with_the_rounds_that_are_done(
+    training, tmp_path, monkeypatch, capsys
+):
+    set_up(training, tmp_path, monkeypatch, quorum=1)
+    monkeypatch.setattr("fedloom.kubeflow.stepwise.turns", lambda _: 2)
+    assert pod.next_round(training) == 1
+    finish_round(training)
+    assert pod.next_round(training) == -1
+    assert "used up the run, after round 1" in capsys.readouterr().out
+
+
+def test_each_party_checks_the_keys_that_it_finds_in_the_exchange(
+    training, tmp_path, monkeypatch, capsys
+):
+    planned(loans.on_disk(tmp_path), training, monkeypatch)
+    stranger = PrivateKey.generate()
+    [posted] = tmp_path.glob("exchange/*/*/sites/it/keys/*")
+    posted.write_bytes(stranger.public.raw)
+    assert "not the key of 'it'" in error_of(pod.coordinate, capsys, "open", training).error
+    assert "not the key of 'it'" in tracked(tmp_path)[1]  # though set-up never began
+
+    monkeypatch.setenv("FEDLOOM_KEY", stranger.text())
+    assert "another private key" in error_of(pod.announce, capsys, training, "de").error
 
 
 def test_a_secret_s_keys_become_variables(tmp_path, monkeypatch):

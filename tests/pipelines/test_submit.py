@@ -1,8 +1,8 @@
-"""`submit` with the real kfp.Client, against a stand-in API behind a private CA."""
+"""`submit` against a stand-in API behind a private CA."""
 
 import base64
+import re
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -11,6 +11,7 @@ from fedloom.cli.kubeflow import Runner, submit
 from fedloom.errors import FedloomError, InputError
 from tests.support import loans, snippets
 from tests.support.commands import execute, invoke
+from tests.support.kfp_api import Pod, Scene
 from tests.support.services import ROOT, free_ports
 from tests.support.web import answering, hosting
 
@@ -19,12 +20,12 @@ FILE = ROOT / "examples/kubeflow/loans.yaml"
 
 def test_the_commands_in_the_docs_work(api):
     Path("examples").symlink_to(ROOT / "examples")
-    api.execute = lambda *_: SimpleNamespace(succeeded=True, tasks=[])
     for arguments in snippets.commands("docs/kubeflow.md", "fedloom"):
         if "--host" in arguments:
             arguments[arguments.index("--host") + 1] = f"{api.url}/pipeline"
             arguments += ["--ca", str(api.login["ca"])]
-        assert invoke(*arguments).code == 0
+        if arguments[0] == "submit":
+            assert invoke(*arguments, "--no-wait").code == 0
     assert (len(api.runs), len(api.schedules)) == (1, 1)
 
 
@@ -44,15 +45,27 @@ def test_a_run_goes_to_its_namespace_and_experiment(api, capsys):
     assert "https://mlflow.example.org/#/models/loans" in shown
 
 
-def test_a_failed_run_names_its_task_and_how_to_resume_despite_an_outage(api, capsys):
-    ended = SimpleNamespace(succeeded=False, tasks=[("train", 0), ("weigh", 1)])
-    api.execute, api.outages = lambda *_: ended, 2
-    with pytest.raises(FedloomError, match="log of: weigh") as failure:
-        submit(FILE, **api.login)
-    [run_id] = api.runs
-    assert failure.value.exit_code == 1
-    assert f"--training-id {run_id}" in str(failure.value)
-    assert "Failed, 1 tasks done" in capsys.readouterr().out
+def test_the_time_is_said_before_the_run_starts(api, capsys):
+    submit(FILE, **api.login, wait=False)
+    said = re.search(r"about (\d+) min.*--runner resident: about 1 min", capsys.readouterr().out)
+    assert 40 <= int(said[1]) <= 50
+
+
+@pytest.mark.parametrize("version", ["2.17.0", "2.16.1", "unknown"])
+def test_a_run_has_a_time_limit_where_the_backend_knows_of_one(version, api):
+    api.version = version
+    submit(FILE, **api.login, cron="@daily")
+    [schedule] = api.schedules.values()
+    platform = schedule["pipeline_spec"]["platform_spec"]["platforms"]["kubernetes"]
+    assert all(
+        task["activeDeadlineSeconds"] for task in platform["deploymentSpec"]["executors"].values()
+    )
+    if version == "2.17.0":
+        assert platform["pipelineConfig"]["activeDeadlineSeconds"] > 21 * 3600
+    else:
+        assert "pipelineConfig" not in platform
+        with pytest.raises(InputError, match=r"needs Kubeflow Pipelines 2\.17"):
+            submit(FILE, **api.login, time_limit=60)
 
 
 def test_a_schedule_counts_from_minutes_and_replaces_the_one_before(api):
@@ -103,7 +116,11 @@ def test_a_kubeconfig_replaces_the_host(api, private_ca, monkeypatch):
     ended = execute("submit", FILE, "--no-wait", env=env)
     assert ended.code == 0, ended.error
     assert api.paths[-1].startswith("/api/v1/namespaces/kubeflow/services/ml-pipeline:http/proxy/")
-    assert len(api.runs) == 1
+    [run_id] = api.runs
+
+    running = Pod("next-round", "Running", '[fedloom] {"progress": ["round 7 of 20"]}')
+    api.coming[run_id] = [Scene("FAILED", [running], packed=True)]
+    assert "round 7 of 20" in execute("follow", run_id, "--mlflow=none", env=env).error
 
     ended = execute("submit", FILE, "--kube-context=home", env=env)
     assert (ended.code, len(ended.error.splitlines())) == (2, 1)
@@ -113,6 +130,8 @@ def test_a_kubeconfig_replaces_the_host(api, private_ca, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"as_json": True, "wait": False}, "need a run to wait for"),
+        ({"out": FILE.parent}, "not an empty folder"),
         ({"cron": "weekly"}, "five fields"),
         ({"cron": "@weekly", "training_id": "march"}, "takes no --training-id"),
         ({"host": "kubeflow.example.org"}, "starts with https://"),

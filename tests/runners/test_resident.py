@@ -126,6 +126,27 @@ def test_a_round_goes_on_at_the_deadline_without_a_silent_site(federation, here,
     assert summary.sites["c"].absences == {2: "it sent nothing in time"}
 
 
+def test_a_dead_site_costs_the_deadline_once(federation, here, monkeypatch):
+    perform, missing_after, timed_out = resident.perform, waiting.Waiter.missing_after, []
+
+    def counting(waiter, limit, what, *rest):
+        began = time.monotonic()
+        missing = missing_after(waiter, limit, what, *rest)
+        timed_out.extend([what] * (time.monotonic() - began >= limit))
+        return missing
+
+    def mortal(step, party, round):
+        if (party.name, round) == ("c", 2):
+            raise SystemExit
+        return perform(step, party, round)
+
+    monkeypatch.setattr(resident, "perform", mortal)
+    monkeypatch.setattr(waiting.Waiter, "missing_after", counting)
+    summary = trained(federation(deadline=4, rounds=4), here)["coordinator"]
+    assert summary.sites["c"].rounds_absent == (2, 3, 4)
+    assert timed_out == ["step train of round 2"]
+
+
 def test_polling_a_bucket_backs_off(federation, monkeypatch):
     party, clock, looks = join(federation(), "a", "t1"), [0.0], []
     party.box.store.address = "s3://bucket"

@@ -57,6 +57,7 @@ class Run:
     succeeded: bool
     log: str
     tasks: list  # the name and exit code of each task that ran
+    logs: list  # of each
 
     def output(self, name, task="publish"):
         [path] = self.root.glob(f"**/{task}/{name}")
@@ -98,7 +99,8 @@ def run(file, folder, arguments=None, *, cluster, run_id=None):
     log = "".join(process.stdout for process in ended)
     (root / "log.txt").write_text(log)
     succeeded = not any(process.returncode for process in ended)
-    return Run(run_id, root, succeeded, log, _tasks(root))
+    ran = _tasks(root)
+    return Run(run_id, root, succeeded, log, [task[:2] for task in ran], [task[2] for task in ran])
 
 
 def _tasks(root):
@@ -153,11 +155,11 @@ def _main(job):
                 time.sleep(0.2)
                 container.reload()
             code = container.wait()["StatusCode"]
-            print(container.logs().decode())
+            print(log := container.logs().decode())
         finally:
             container.remove(force=True)
         with (root / "tasks.jsonl").open("a") as ledger:
-            print(json.dumps([current["executor"].removeprefix("exec-"), code]), file=ledger)
+            print(json.dumps([current["executor"].removeprefix("exec-"), code, log]), file=ledger)
         return code
 
     docker_task_handler.run_docker_container = run_container

@@ -26,6 +26,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "check": check.check,
     "compile": kubeflow.compile_pipeline,
     "submit": kubeflow.submit,
+    "follow": kubeflow.follow,
     "keygen": parties.keygen,
     "site": parties.site,
     "coordinate": parties.coordinate,

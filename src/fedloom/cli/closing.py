@@ -33,15 +33,15 @@ def report_on(train: Callable[[], tuple[Summary, Path]], *, as_json: bool) -> No
         with redirect_stdout(sys.stderr):  # users' code and libraries print too
             summary, folder = train()
     except UnregisteredError as error:
-        _show(error.summary, error.folder, as_json=as_json)
+        show(error.summary, error.folder, as_json=as_json)
         raise
     except KeyboardInterrupt:
         print("Stopped. The same command resumes the training.", file=sys.stderr)
         raise
-    _show(summary, folder, as_json=as_json)
+    show(summary, folder, as_json=as_json)
 
 
-def _show(summary: Summary, folder: Path, *, as_json: bool) -> None:
+def show(summary: Summary, folder: Path | None, *, as_json: bool) -> None:
     if as_json:
         print(summary.model_dump_json(indent=2))
         return
@@ -70,9 +70,10 @@ def _show(summary: Summary, folder: Path, *, as_json: bool) -> None:
             out.print(f"{missed}; the last time, {reason.rstrip('.')}." if reason else f"{missed}.")
     for note in (*(note for site in summary.sites.values() for note in site.notes), *summary.notes):
         out.print(note)
-    folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-    report = folder / "report.html"
-    out.print(f"Report: {report}" if report.exists() else f"Results: {folder}")
+    if folder is not None:
+        folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+        report = folder / "report.html"
+        out.print(f"Report: {report}" if report.exists() else f"Results: {folder}")
     if tracked := summary.mlflow:
         alias = f" (@{tracked.alias})" if tracked.alias else ""
         out.print(f"Model:  {tracked.model_uri or 'each site keeps its own part'}{alias}")

@@ -19,7 +19,7 @@ def demo(
     """Train on real data, split over five sites of which one is mislabelled."""
     file = folder / "federation.yaml"
     if not file.exists():
-        _write_sites(folder)
+        write_sites(folder)
     typer.echo(
         f"Handwritten digits, as five sites in {folder}. "
         f"The labels of {_MISLABELLED} are off by one, and fedloom is not told.",
@@ -28,7 +28,7 @@ def demo(
     train.run(file, out, as_json=as_json)
 
 
-def _write_sites(folder: Path) -> None:
+def write_sites(folder: Path) -> None:
     import pandas as pd
     from sklearn.datasets import load_digits
 

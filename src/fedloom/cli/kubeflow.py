@@ -1,20 +1,22 @@
-"""The commands `compile` and `submit`. They read only the federation file."""
+"""The commands `compile`, `submit` and `follow`. They read no data."""
 
-import os
 import shlex
+import sys
+from contextlib import redirect_stdout
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import quote, urlsplit
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
+from typer import Argument, Option
 
-from fedloom.cli.options import File, Settings
+from fedloom.cli.options import File, Json, Settings
 from fedloom.errors import FedloomError, InputError
 from fedloom.names import COORDINATOR, slug
 
 if TYPE_CHECKING:
-    from fedloom.kubeflow.backend import Backend, Login
+    from fedloom.kubeflow.backend import Backend
     from fedloom.pipelines.wiring import Deployment
 
 
@@ -23,21 +25,34 @@ class Runner(StrEnum):
     resident = "resident"
 
 
-Out = Annotated[
-    Path | None,
-    typer.Option("--out", "-o", help="The compiled pipeline.", show_default="NAME.pipeline.yaml"),
+Shape = Annotated[
+    Runner | None,
+    Option(help="A pod per step and site, or one per party.", show_default="stepwise if it fits"),
 ]
-Shape = Annotated[Runner, typer.Option(help="A pod per step and site, or one per party.")]
-Party = Annotated[str | None, typer.Option(help="Only this party's pod, in a resident run.")]
+Party = Annotated[str | None, Option(help="Only this party's pod, in a resident run.")]
 TrainingId = Annotated[
-    str, typer.Option(help="The same id resumes a training.", show_default="the run's id")
+    str, Option(help="The same id resumes a training.", show_default="the run's id")
 ]
+Host = Annotated[
+    str | None,
+    Option(envvar="KF_PIPELINES_ENDPOINT", help="The API's URL.", show_default="the kubeconfig"),
+]
+TokenFile = Annotated[Path | None, Option(help="Holds a bearer token.", show_default="$KFP_TOKEN")]
+Ca = Annotated[Path | None, Option(exists=True, dir_okay=False, help="A private CA, as PEM.")]
+KubeContext = Annotated[str | None, Option(help="Of the kubeconfig.")]
+MlflowUrl = Annotated[
+    str | None, Option(help="MLflow's URL from this machine.", show_default="that of the pods")
+]
+_RESULTS = "The folder for the model, the report and the summary."
 
 
 def compile_pipeline(
     file: File,
-    out: Out = None,
-    runner: Shape = Runner.stepwise,
+    out: Annotated[
+        Path | None,
+        Option("--out", "-o", help="The compiled pipeline.", show_default="NAME.pipeline.yaml"),
+    ] = None,
+    runner: Shape = None,
     party: Party = None,
     training_id: TrainingId = "",
     assignments: Settings = None,
@@ -53,83 +68,155 @@ def compile_pipeline(
 
 def submit(
     file: File,
-    host: Annotated[
-        str | None,
-        typer.Option(
-            envvar="KF_PIPELINES_ENDPOINT", help="The API's URL.", show_default="the kubeconfig"
-        ),
-    ] = None,
-    token_file: Annotated[
-        Path | None, typer.Option(help="Holds a bearer token.", show_default="$KFP_TOKEN")
-    ] = None,
-    ca: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="A private CA, as PEM.")
-    ] = None,
-    kube_context: Annotated[str | None, typer.Option(help="Of the kubeconfig.")] = None,
-    namespace: Annotated[str | None, typer.Option(help="Where the pods run.")] = None,
+    host: Host = None,
+    token_file: TokenFile = None,
+    ca: Ca = None,
+    kube_context: KubeContext = None,
+    namespace: Annotated[str | None, Option(help="Where the pods run.")] = None,
     experiment: Annotated[
-        str | None, typer.Option(help="The KFP experiment.", show_default="the file's name key")
+        str | None, Option(help="The KFP experiment.", show_default="the file's name key")
     ] = None,
-    service_account: Annotated[str | None, typer.Option(help="The pods' account.")] = None,
-    cron: Annotated[
-        str | None, typer.Option(help="Train on this schedule, such as '0 3 * * 1'.")
+    service_account: Annotated[str | None, Option(help="The pods' account.")] = None,
+    cron: Annotated[str | None, Option(help="Train on this schedule, such as '0 3 * * 1'.")] = None,
+    time_limit: Annotated[
+        int | None,
+        Option(min=1, max=2**31 - 1, help="Seconds for a run.", show_default="all its deadlines"),
     ] = None,
-    wait: Annotated[bool, typer.Option(help="Follow the run to its end.")] = True,
-    out: Out = None,
-    runner: Shape = Runner.stepwise,
+    wait: Annotated[bool, Option(help="Follow the run to its end.")] = True,
+    mlflow: MlflowUrl = None,
+    out: Annotated[
+        Path | None, Option("--out", "-o", help=f"{_RESULTS} Or NAME.yaml, for the pipeline.")
+    ] = None,
+    as_json: Json = False,
+    runner: Shape = None,
     party: Party = None,
     training_id: TrainingId = "",
     assignments: Settings = None,
 ) -> None:
     """Run the training on Kubeflow, now or on a schedule."""
-    from fedloom.kubeflow import backend, checks
+    from fedloom.kubeflow import backend, checks, login, outcome
 
-    deployment = _deployment(file, runner, party, assignments)
-    if reasons := checks.local_only(deployment.federation, deployment.parties):
-        raise InputError(f"{file} cannot run on a cluster: {' '.join(reasons)}")
+    pipeline, results = (out, None) if out and out.suffix in (".yaml", ".yml") else (None, out)
+    if (results or as_json) and (cron or not wait):
+        raise InputError("--json and a folder in --out need a run to wait for. Use fedloom follow.")
     if cron and (training_id or party):
         raise InputError("--cron trains anew each time, so it takes no --training-id or --party.")
     if party and not training_id:
         raise InputError("--party needs --training-id, the id that all parties have agreed on.")
     schedule = None if cron is None else backend.cron_with_seconds(cron)
-    login = _login(host, token_file, ca, kube_context)
-    pipeline = _write(deployment, out, training_id, namespace)
+    outcome.require_empty(results)
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        deployment = _deployment(file, runner, party, assignments)
+        if reasons := checks.local_only(deployment.federation, deployment.parties):
+            raise InputError(f"{file} cannot run on a cluster: {' '.join(reasons)}")
+        api = backend.Backend(login.log_in(host, token_file, ca, kube_context))
+        limit = _time_limit(api, deployment, time_limit)
+        pipeline = _write(deployment, pipeline, training_id, namespace, limit)
 
-    name = " ".join(filter(None, [deployment.federation.name, party, training_id]))
-    api = backend.Backend(login, experiment or deployment.federation.name, namespace)
-    if schedule:
-        schedule_id, replaced = api.schedule(pipeline, name, schedule, service_account)
-        typer.echo(f"Kubeflow: {api.link('recurringrun', schedule_id)}")
-        if replaced:
-            typer.echo(f"The earlier schedule named '{name}' is now off.")
-        _link_mlflow(deployment)
-        return
-    run_id = api.start(pipeline, name, training_id, service_account)
-    typer.echo(f"Kubeflow: {api.link('runs', run_id)}")
-    _link_mlflow(deployment)
-    if wait:
-        _follow(api, run_id, training_id or run_id)
+        experiment_id = api.experiment(experiment or deployment.federation.name, namespace)
+        outcome.settle_earlier(api, experiment_id, deployment.tracked_as, mlflow, _say)
+        name = " ".join(filter(None, [deployment.federation.name, party, training_id]))
+        job = backend.job(pipeline, name, experiment_id, training_id, service_account)
+        typer.echo(_expected_time(deployment))
+        if schedule:
+            schedule_id, replaced = api.schedule(job, schedule)
+            typer.echo(f"Kubeflow: {api.link('recurringrun', schedule_id)}")
+            if replaced:
+                typer.echo(f"The earlier schedule named '{name}' is now off.")
+        else:
+            run_id = api.start(job)
+            typer.echo(f"Kubeflow: {api.link('runs', run_id)}")
+        _link_mlflow(deployment, mlflow)
+    if wait and not schedule:
+        _follow(api, run_id, mlflow, results, as_json=as_json)
+
+
+def follow(
+    run: Annotated[str, Argument(help="The KFP run's id.", show_default=False)],
+    host: Host = None,
+    token_file: TokenFile = None,
+    ca: Ca = None,
+    kube_context: KubeContext = None,
+    mlflow: MlflowUrl = None,
+    out: Annotated[Path | None, Option("--out", "-o", help=_RESULTS)] = None,
+    as_json: Json = False,
+) -> None:
+    """Follow a run on Kubeflow to its end, or say how it ended."""
+    from fedloom.kubeflow import backend, login, outcome
+
+    outcome.require_empty(out)
+    api = backend.Backend(login.log_in(host, token_file, ca, kube_context))
+    _follow(api, run, mlflow, out, as_json=as_json)
+
+
+def _follow(
+    api: "Backend", run_id: str, mlflow: str | None, out: Path | None, *, as_json: bool
+) -> None:
+    from fedloom.cli import closing
+    from fedloom.kubeflow import outcome
+
+    _say(f"The run goes on if you stop this command. To come back: fedloom follow {run_id}")
+    summary = outcome.awaited(api, run_id, mlflow, _say)
+    try:
+        if out:
+            outcome.fetch(summary, out, mlflow, _say)
+    except FedloomError:
+        out = None
+        raise
+    finally:
+        closing.show(summary, out, as_json=as_json)
+
+
+def _say(line: str) -> None:
+    typer.echo(line, err=True)
 
 
 def _deployment(
-    file: Path, runner: Runner, party: str | None, changes: list[str] | None
+    file: Path, runner: Runner | None, party: str | None, changes: list[str] | None
 ) -> "Deployment":
     from fedloom.config import loading
     from fedloom.pipelines.wiring import Deployment
 
-    return Deployment.of(loading.load(file, assignments=changes or ()), runner.value, party=party)
+    federation = loading.load(file, assignments=changes or ())
+    return Deployment.of(federation, runner.value if runner else None, party=party)
+
+
+def _time_limit(api: "Backend", deployment: "Deployment", given: int | None) -> int | None:
+    """An older backend would drop all of the pipeline's Kubernetes settings along with it."""
+    if api.version() >= (2, 17):
+        return given or deployment.time_limit
+    if given:
+        raise InputError("--time-limit needs Kubeflow Pipelines 2.17 or newer.")
+    return None
+
+
+def _expected_time(deployment: "Deployment") -> str:
+    from fedloom.kubeflow import sizing
+
+    def about(estimate: sizing.Estimate) -> str:
+        return f"about {max(1, round(estimate.seconds / 60))} min and {estimate.pods} pods"
+
+    said = f"A {deployment.runner} run takes {about(deployment.estimate)}, besides the training."
+    if deployment.runner == "resident":
+        return said
+    other = sizing.resident(deployment.federation, deployment.parties)
+    return f"{said} With --runner resident: {about(other)}."
 
 
 def _write(
-    deployment: "Deployment", out: Path | None, training_id: str, namespace: str | None
+    deployment: "Deployment",
+    out: Path | None,
+    training_id: str,
+    namespace: str | None,
+    time_limit: int | None = None,
 ) -> Path:
-    from fedloom.components.pod import checked_id
+    from fedloom.config.portable import checked_id
     from fedloom.exchange import keyring
     from fedloom.kubeflow import keys
     from fedloom.pipelines import compiling
 
     out = out or Path(f"{slug(deployment.federation.name)}.pipeline.yaml")
-    compiling.write(deployment, out, training_id and checked_id(training_id))
+    compiling.write(deployment, out, training_id and checked_id(training_id), time_limit)
     typer.echo(f"Wrote {out}.")
     if not keyring.lists_keys(deployment.federation):
         folder = keys.folder_in(out.parent, deployment.federation)
@@ -143,60 +230,10 @@ def _write(
     return out
 
 
-def _login(
-    host: str | None, token_file: Path | None, ca: Path | None, kube_context: str | None
-) -> "Login":
-    from fedloom.kubeflow.backend import Login
-
-    if host is None:
-        if token_file or ca:
-            raise InputError("--token-file and --ca need --host. A kubeconfig has its own.")
-        return Login(kube_context=kube_context)
-    if kube_context:
-        raise InputError("Give --host or --kube-context, not both.")
-    if urlsplit(host).scheme not in ("http", "https"):
-        raise InputError(f"--host is '{host}': expected a URL that starts with https://.")
-    try:
-        token = token_file.read_text() if token_file else os.environ.get("KFP_TOKEN", "")
-    except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"Cannot read the token in {token_file}: {type(error).__name__}."
-        ) from None
-    if len(token.split()) > 1:  # the HTTP client's own refusal would quote it
-        raise InputError("The token has a space or a line break in it. Give the token alone.")
-    return Login(host, token.strip() or None, ca)
-
-
-def _link_mlflow(deployment: "Deployment") -> None:
-    from fedloom.config import portable
-    from fedloom.kubeflow import pods
-
-    federation = deployment.federation
-    address = portable.mlflow_address(federation, pods.settings(federation, COORDINATOR).env)
-    if COORDINATOR in deployment.parties and address and address.startswith("http"):
+def _link_mlflow(deployment: "Deployment", given: str | None) -> None:
+    federation = deployment.tracked_as
+    address = given or federation.mlflow.uri or ""
+    if COORDINATOR in deployment.parties and address.startswith("http"):
         model = quote(federation.mlflow.model or federation.name, safe="")
         page = "experiments" if federation.share_models is False else f"models/{model}"
         typer.echo(f"MLflow:   {address.rstrip('/')}/#/{page}")
-
-
-def _follow(api: "Backend", run_id: str, training_id: str) -> None:
-    typer.echo("Following the run. It goes on if you stop this command.")
-    shown = ""
-    for run in api.follow(run_id):
-        done = sum(task.state == "SUCCEEDED" for task in _tasks(run))
-        if (progress := f"{(run.state or 'pending').capitalize()}, {done} tasks done") != shown:
-            typer.echo(shown := progress)
-    if run.state != "SUCCEEDED":
-        failed = [
-            task.pod_name or task.display_name for task in _tasks(run) if task.state == "FAILED"
-        ]
-        where = f" The reason is in the log of: {', '.join(failed[:5])}." if failed else ""
-        reason = f" {run.error.message}" if run.error else ""
-        raise FedloomError(
-            f"The run ended as {run.state}.{reason}{where} "
-            f"To resume, submit again with --training-id {shlex.quote(training_id)}"
-        )
-
-
-def _tasks(run: Any) -> list[Any]:
-    return (run.run_details and run.run_details.task_details) or []

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
+from fedloom.config import document, loading
 from fedloom.config.federation import Federation
-from fedloom.config.values import is_reference
+from fedloom.config.values import checked_name, is_reference
 from fedloom.errors import InputError
 from fedloom.names import COORDINATOR, party_title
 from fedloom.storage import is_url
@@ -83,12 +84,35 @@ def text(federation: Federation, parties: Collection[str]) -> str:
     written = json.dumps(keys, ensure_ascii=False, separators=(",", ":"))
     if len(written.encode()) > _MAX_BYTES:
         raise InputError(
-            f"With {len(federation.sites)} sites and their keys, the federation is over the "
+            f"With {len(federation.sites)} sites, the federation is over the "
             f"{_MAX_BYTES:,} bytes that a pipeline can pass to a pod. "
             "Run the parties with `fedloom site` and `fedloom coordinate`."
         )
     # Escapes keep text as text: KFP fills in {{...}}, and kfp.local replaces "python3".
     return written.replace("{{", r"{\u007b").replace("python3", r"python\u0033")
+
+
+def parsed(text: str) -> Federation:
+    settings = document.parse(text, "The federation")
+    if not isinstance(settings, dict):
+        raise InputError("federation takes the text of a federation file, not its path.")
+    return loading.validate(settings, "The federation")
+
+
+def checked_id(training_id: str) -> str:
+    if "{{" in training_id:
+        # Taken as an id, it would make every run resume the first.
+        raise InputError(f"Kubeflow did not fill in {training_id}. Give training_id a value.")
+    try:
+        return checked_name(training_id)
+    except ValueError as problem:
+        raise InputError(f"The training id is '{training_id}': {problem}.") from None
+
+
+def tracked_as(federation: Federation, env: Mapping[str, str]) -> Federation:
+    """With the MLflow address that a pod with these variables uses."""
+    settings = federation.mlflow.model_copy(update={"uri": mlflow_address(federation, env)})
+    return federation.model_copy(update={"mlflow": settings})
 
 
 def _code(federation: Federation, party: str) -> dict[str, Any]:

@@ -1,166 +1,153 @@
-"""Starts, schedules and follows runs through the Kubeflow Pipelines API."""
+"""The calls of the Kubeflow Pipelines API that fedloom makes."""
 
-import io
 import json
-import os
-import time
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
-import kfp
 import urllib3
-from kfp_server_api import ApiException
+import yaml
 
 from fedloom.errors import FedloomError, InputError
+from fedloom.kubeflow.login import Login
 
-ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
+Json = dict[str, Any]
 _TIMEOUT = 60  # seconds for one answer
-_OUTAGE = 600  # seconds for which a run is still followed while the API does not answer
-_LONGEST_PAUSE = 10.0
+_RECENT = 20  # runs
 
 
 class UnreachableError(FedloomError):
     """The API did not answer, and may do so later."""
 
 
-@dataclass(frozen=True)
-class Login:
-    host: str | None = None  # None: through the kubeconfig, or from inside the cluster
-    token: str | None = None
-    ca: Path | None = None
-    kube_context: str | None = None
-
-
-class _Client(kfp.Client):  # type: ignore[misc]
-    def get_kfp_healthz(self, sleep_duration: int = 0) -> Any:
-        """KFP's own retries a refused login for 25 s, with a traceback each time."""
-        return self.healthzs.healthz_service_get_healthz(_request_timeout=_TIMEOUT)
-
-    def _load_config(self, *arguments: Any, **keywords: Any) -> Any:
-        """Renewing a kubeconfig's token resets the host, which would lose the path to KFP."""
-        config = super()._load_config(*arguments, **keywords)
-        host, renew = config.host, config.refresh_api_key_hook
-
-        def renew_token_only(config: Any) -> None:
-            renew(config)
-            config.host, config.refresh_api_key_hook = host, renew_token_only
-
-        config.refresh_api_key_hook = renew and renew_token_only
-        return config
-
-
 class Backend:
-    """One experiment of one installation."""
+    def __init__(self, login: Login) -> None:
+        self.login = login
 
-    def __init__(self, login: Login, experiment: str, namespace: str | None) -> None:
-        self.host = login.host
-        if login.host is None:
-            _check_kubeconfig(login.kube_context)
-        with self._calling():
-            self._client = _Client(
-                host=login.host,
-                existing_token=login.token,
-                ssl_ca_cert=login.ca and str(login.ca),
-                kube_context=login.kube_context,
-            )
-            found = self._client.create_experiment(experiment, namespace=namespace)
-        if not found.experiment_id:
-            raise InputError(
-                f"{self._where} is not the Kubeflow Pipelines API; it may be a login page. "
-                "On a full Kubeflow, --host ends in /pipeline and needs a token."
-            )
-        self._experiment_id = found.experiment_id
+    def version(self) -> tuple[int, ...]:
+        """Empty for a build that names no release."""
+        found = re.search(r"(\d+)\.(\d+)", self._call("GET", "v2beta1/healthz").get("tag_name", ""))
+        return tuple(map(int, found.groups())) if found else ()
 
     def link(self, page: str, id: str) -> str:
-        return f"{(self.host or '<Kubeflow UI>').rstrip('/')}/#/{page}/details/{id}"
+        return f"{self.login.host or '<Kubeflow UI>'}/#/{page}/details/{id}"
 
-    def start(self, pipeline: Path, name: str, training_id: str, account: str | None) -> str:
-        with self._calling():
-            run = self._client.run_pipeline(
-                params={"training_id": training_id}, **self._job(pipeline, name, account)
-            )
-        return str(run.run_id)
+    def experiment(self, name: str, namespace: str | None) -> str:
+        """Its id. It is made if it is new."""
+        if namespace is None and self._call("GET", "v2beta1/healthz").get("multi_user"):
+            namespace = self.login.namespace
+        scope = {"namespace": namespace} if namespace else {}
+        found = self._call("GET", "v2beta1/experiments", **scope, filter=_named(name))
+        [experiment, *_] = found.get("experiments") or [
+            self._call("POST", "v2beta1/experiments", {"display_name": name, **scope})
+        ]
+        return str(experiment["experiment_id"])
 
-    def schedule(
-        self, pipeline: Path, name: str, cron: str, account: str | None
-    ) -> tuple[str, int]:
+    def start(self, job: Json) -> str:
+        return str(self._call("POST", "v2beta1/runs", job)["run_id"])
+
+    def schedule(self, job: Json, cron: str) -> tuple[str, int]:
         """Returns the schedule's id, and how many earlier ones of this name it has turned off."""
-        with self._calling():
-            same_name = {"operation": "EQUALS", "key": "display_name", "stringValue": name}
-            earlier = self._client.list_recurring_runs(
-                experiment_id=self._experiment_id,
-                page_size=200,
-                filter=json.dumps({"predicates": [same_name]}),
-            )
-            # One run at a time, for each starts from the model of the one before.
-            made = self._client.create_recurring_run(
-                cron_expression=cron,
-                max_concurrency=1,
-                no_catchup=True,
-                params={"training_id": ""},
-                **self._job(pipeline, name, account),
-            )
-            active = [old for old in earlier.recurring_runs or () if old.status == "ENABLED"]
-            for old in active:
-                self._client.disable_recurring_run(old.recurring_run_id)
-        return made.recurring_run_id, len(active)
+        same = {"experiment_id": job["experiment_id"], "filter": _named(job["display_name"])}
+        earlier = self._call("GET", "v2beta1/recurringruns", page_size=200, **same)
+        # One run at a time, for each starts from the model of the one before.
+        when = {"trigger": {"cron_schedule": {"cron": cron}}, "max_concurrency": 1}
+        made = self._call(
+            "POST", "v2beta1/recurringruns", job | when | {"no_catchup": True, "mode": "ENABLE"}
+        )
+        active = [old for old in earlier.get("recurringRuns", ()) if old.get("status") == "ENABLED"]
+        for old in active:
+            self._call("POST", f"v2beta1/recurringruns/{old['recurring_run_id']}:disable")
+        return made["recurring_run_id"], len(active)
 
-    def follow(self, run_id: str) -> Iterator[Any]:
-        """The run as it stands, again and again until it has ended."""
-        pause, answered = 0.5, time.monotonic()
-        while True:
-            try:
-                with self._calling():
-                    run = self._client.runs.run_service_get_run(run_id, _request_timeout=_TIMEOUT)
-            except UnreachableError:
-                if time.monotonic() - answered > _OUTAGE:
-                    raise
-            else:
-                answered = time.monotonic()
-                yield run
-                if run.state in ENDED:
-                    return
-            time.sleep(pause)
-            pause = min(pause * 1.2, _LONGEST_PAUSE)
+    def run(self, run_id: str) -> Json:
+        return self._call("GET", f"v2beta1/runs/{quote(run_id, safe='')}")
+
+    def recent_runs(self, experiment_id: str) -> list[Json]:
+        """The newest first."""
+        order = {"sort_by": "created_at desc", "page_size": _RECENT}
+        found = self._call("GET", "v2beta1/runs", experiment_id=experiment_id, **order)
+        return list(found.get("runs", ()))
+
+    def workflow(self, run_id: str) -> Json:
+        """Argo's own object. Only the older API gives it, and only it says why a pod is stuck."""
+        runtime = self._call("GET", f"v1beta1/runs/{run_id}").get("pipeline_runtime", {})
+        return dict(json.loads(runtime.get("workflow_manifest") or "{}"))
+
+    def log(self, run_id: str, namespace: str, pod: str, node: str) -> str:
+        """Empty if it is out of reach.
+
+        A standalone KFP gives no running pod's log, nor any once Argo has packed a large run's
+        nodes. A deleted pod's log is in the archive, under its node.
+        """
+        api, cluster = self.login.api, self.login.kubernetes
+        urls = [f"{api}/apis/v1alpha1/runs/{run_id}/nodes/{name}/log" for name in (pod, node)]
+        if cluster:
+            urls.insert(0, f"{cluster}/api/v1/namespaces/{namespace}/pods/{pod}/log?container=main")
+        for url in urls:
+            with suppress(InputError):
+                answer = self._request("GET", url)
+                if not answer.startswith(b'{"error_message"'):  # which comes with the status 200
+                    return answer.decode(errors="replace")
+        return ""
+
+    def terminate(self, run_id: str) -> None:
+        self._call("POST", f"v2beta1/runs/{run_id}:terminate")
 
     @property
     def _where(self) -> str:
-        return self.host or "The cluster of the kubeconfig"
+        return self.login.host or "The cluster"
 
-    def _job(self, pipeline: Path, name: str, account: str | None) -> dict[str, str | None]:
-        return {
-            "experiment_id": self._experiment_id,
-            "job_name": name,
-            "pipeline_package_path": str(pipeline),
-            "service_account": account,
-        }
-
-    @contextmanager
-    def _calling(self) -> Iterator[None]:
+    def _call(self, method: str, path: str, body: Json | None = None, /, **query: Any) -> Json:
+        url = f"{self.login.api}/apis/{path}"
+        answer = self._request(method, f"{url}?{urlencode(query)}" if query else url, body)
         try:
-            # The client prints links of its own, and warns about its version.
-            with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-                yield
-        except ApiException as refusal:
-            raise self._explain(refusal) from None
+            return dict(json.loads(answer))
+        except (ValueError, TypeError):
+            raise InputError(
+                f"{self._where} is not the Kubeflow Pipelines API; it may be a login page. "
+                "On a full Kubeflow, --host ends in /pipeline and needs a token."
+            ) from None
+
+    def _request(self, method: str, url: str, body: Json | None = None) -> bytes:
+        pool, headers = self.login.pool, self.login.headers()
+        try:
+            answer = pool.request(method, url, json=body, headers=headers, timeout=_TIMEOUT)
         except urllib3.exceptions.HTTPError as error:
             reason = str(getattr(error, "reason", error))
             hint = " Give its CA with --ca." if "CERTIFICATE_VERIFY_FAILED" in reason else ""
             raise UnreachableError(f"{self._where} cannot be reached: {reason}.{hint}") from None
+        if answer.status >= 400:
+            raise self._explain(answer)
+        return answer.data
 
-    def _explain(self, refusal: ApiException) -> FedloomError:
+    def _explain(self, refusal: urllib3.BaseHTTPResponse) -> FedloomError:
         try:
-            reason = json.loads(refusal.body)["message"]
+            reason = refusal.json()["message"]
         except (ValueError, TypeError, KeyError):
             reason = refusal.reason
         said = f"{self._where} answered {refusal.status}: {str(reason).rstrip('.')}."
+        if re.search(r"service account.*not allowed", said):
+            return InputError(f"{said} See 'Service accounts' in docs/setup.md.")
         if refusal.status in (401, 403):
             return InputError(f"{said} Check the token (KFP_TOKEN, --token-file) and --namespace.")
-        return (InputError if 400 <= refusal.status < 429 else UnreachableError)(said)
+        return (InputError if refusal.status < 429 else UnreachableError)(said)
+
+
+def job(
+    pipeline: Path, name: str, experiment_id: str, training_id: str, account: str | None
+) -> Json:
+    """What a run or a schedule is made of."""
+    spec, platform = yaml.safe_load_all(pipeline.read_bytes())
+    return {
+        "display_name": name,
+        "experiment_id": experiment_id,
+        "pipeline_spec": {"pipeline_spec": spec, "platform_spec": platform},
+        "runtime_config": {"parameters": {"training_id": training_id}},
+        "service_account": account or "",
+    }
 
 
 def cron_with_seconds(cron: str) -> str:
@@ -173,13 +160,6 @@ def cron_with_seconds(cron: str) -> str:
     raise InputError(f"--cron takes five fields, such as '0 3 * * 1', or @weekly; not '{cron}'.")
 
 
-def _check_kubeconfig(context: str | None) -> None:
-    """Without one, KFP's client would go on and call localhost."""
-    from kubernetes import client, config
-
-    if "KUBERNETES_SERVICE_HOST" in os.environ:
-        return
-    try:
-        config.load_kube_config(context=context, client_configuration=client.Configuration())
-    except config.ConfigException as error:
-        raise InputError(f"Give --host, or a kubeconfig that works: {error}") from None
+def _named(name: str) -> str:
+    same = {"operation": "EQUALS", "key": "display_name", "stringValue": name}
+    return json.dumps({"predicates": [same]})

@@ -3,33 +3,11 @@
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
-from fedloom import protocol
 from fedloom.config import portable
 from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 from fedloom.kubeflow import pods
 from fedloom.names import COORDINATOR, listed, party_title
-from fedloom.protocol import Step
-
-MAX_TASKS = 500  # Argo keeps the status of all tasks in one object of at most 1 MiB
-
-
-def task_count(federation: Federation) -> int:
-    def tasks(steps: Collection[Step]) -> int:
-        return sum(len(step.parties(federation)) for step in steps)
-
-    plan = protocol.plan(federation)
-    once = 2 + tasks(plan.setup) + tasks(plan.closing)  # with `plan` and the last `next_round`
-    return once + federation.rounds * (1 + tasks(plan.round))
-
-
-def check_size(federation: Federation) -> None:
-    if (count := task_count(federation)) > MAX_TASKS:
-        raise InputError(
-            f"{federation.rounds} rounds with {len(federation.sites)} sites make {count:,} tasks, "
-            f"and a run holds {MAX_TASKS}. Lower rounds, or use --runner resident, "
-            "which has one task per party."
-        )
 
 
 def check_parties(federation: Federation, parties: Collection[str], fed: Collection[str]) -> None:

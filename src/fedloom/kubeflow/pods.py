@@ -51,8 +51,9 @@ def mounts(federation: Federation, party: str) -> dict[str, str]:
     return found
 
 
-def place(task: dsl.PipelineTask, own: Kubernetes) -> None:
-    """What any pod needs to start."""
+def place(task: dsl.PipelineTask, own: Kubernetes, time_limit: int) -> None:
+    """What any pod needs to start, and to end if it never does."""
+    kubernetes.set_timeout(task, time_limit)
     task.set_caching_options(False)  # a cached task would replay round 1
     task.set_container_image(own.image or IMAGE)
     if own.pull_secret:
@@ -67,9 +68,9 @@ def place(task: dsl.PipelineTask, own: Kubernetes) -> None:
         task.set_memory_request(own.memory).set_memory_limit(own.memory)
 
 
-def equip(task: dsl.PipelineTask, federation: Federation, party: str) -> None:
+def equip(task: dsl.PipelineTask, federation: Federation, party: str, time_limit: int) -> None:
     own = settings(federation, party)
-    place(task, own)
+    place(task, own, time_limit)
     kubernetes.add_pod_label(task, ROLE_LABEL, COORDINATOR if party == COORDINATOR else "site")
     if own.gpu:
         task.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(own.gpu)

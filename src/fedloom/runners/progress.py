@@ -31,7 +31,7 @@ class Progress:
             disable=not self._live,
         )
         self._task = self._bar.add_task("setting up", total=rounds)
-        self._rounds, self._said = rounds, ""
+        self._said = ""
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -51,22 +51,15 @@ class Progress:
 
     def turn(self, party: Party) -> None:
         """After `next_round`."""
-        turn = party.turn()
-        if turn.number == 1:
-            for note in _setup_notes(party):
-                self._console.print(Text(note))
-        done = turn.rounds_done
-        text = "picking the best round" if turn.stop else f"round {turn.round} of {self._rounds}"
-        if party.name == COORDINATOR and done:
-            record = party.box.read(Address(COORDINATOR, Post.RECORD, done), Record).message
-            if record.model and record.model.test:
-                text += f"; test {headline(record.model.test)}"
-            elif record.validation and done > 1:
-                text += f"; held-out {headline(record.validation)}"
-        self.say(text, done)
+        for note in setup_notes(party):
+            self._console.print(Text(note))
+        self.say(standing(party), party.turn().rounds_done)
 
 
-def _setup_notes(party: Party) -> Iterator[str]:
+def setup_notes(party: Party) -> Iterator[str]:
+    """They are said once, before round 1."""
+    if party.turn().number != 1:
+        return
     for site in party.sites if party.name == COORDINATOR else [party.name]:
         given = party.box.read(Address(site, Step.REGISTER), Registration).message
         yield from given.all_notes(warm=bool(party.index.start_from))
@@ -74,3 +67,21 @@ def _setup_notes(party: Party) -> Iterator[str]:
     if party.name == COORDINATOR:
         findings = party.index_letter.attached("survey", SetupFindings)
         yield from (*findings.notes, *giveaway_notes(findings.giveaways))
+
+
+def standing(party: Party) -> str:
+    turn, record = party.turn(), last_record(party)
+    rounds = party.federation.rounds
+    text = "picking the best round" if turn.stop else f"round {turn.round} of {rounds}"
+    if record and record.model and record.model.test:
+        return f"{text}; test {headline(record.model.test)}"
+    if record and record.validation and record.round > 1:
+        return f"{text}; held-out {headline(record.validation)}"
+    return text
+
+
+def last_record(party: Party) -> Record | None:
+    """Only the coordinator can read it."""
+    if party.name != COORDINATOR or not (done := party.turn().rounds_done):
+        return None
+    return party.box.read(Address(COORDINATOR, Post.RECORD, done), Record).message

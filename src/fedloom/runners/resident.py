@@ -1,13 +1,16 @@
 """One party as a process of its own, which runs its steps as their inputs appear."""
 
 import functools
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedloom import threads
 from fedloom.config.federation import Federation
+from fedloom.errors import FedloomError
 from fedloom.exchange.address import Address
-from fedloom.exchange.messages import Evaluation
+from fedloom.exchange.messages import Evaluation, Failure
 from fedloom.names import COORDINATOR
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party, join
@@ -17,9 +20,22 @@ from fedloom.results.tracked import UnregisteredError
 from fedloom.runners import folder
 from fedloom.runners.background import BackgroundTracking
 from fedloom.runners.progress import Progress
-from fedloom.runners.waiting import Waiter, leave_notice
-from fedloom.steps.perform import perform
+from fedloom.runners.waiting import Gone, Waiter, leave_notice, nobody
+from fedloom.steps.perform import give_up, perform
 from fedloom.summary import Summary
+
+_BACK = "back"  # a commit by which a site that missed a round asks to be waited for
+_TIME_TO_RETURN = 1.0  # seconds in each round, for that commit
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a party has when it runs in a pod."""
+
+    origin: Mapping[str, str] = field(default_factory=dict)
+    gone: Gone = nobody
+    on_turn: Callable[[Party], None] = lambda party: None
+    excuse: str = ""  # with which a site sits out every round
 
 
 def take_part(
@@ -27,23 +43,24 @@ def take_part(
     name: str,
     training_id: str,
     out: Path,
+    around: Surroundings | None = None,
     *,
-    origin: Mapping[str, str] | None = None,
     quiet: bool = False,
 ) -> Summary:
     """Plays `name` to the end of the training, from wherever the exchange says that it stands."""
     federation = federation.for_runner(resident=True)
+    around = around or Surroundings()
     threads.use(federation.threads)
-    member = functools.partial(join, federation, name, training_id, out=out, origin=origin)
+    member = functools.partial(join, federation, name, training_id, out=out, origin=around.origin)
     party = member()
     folder.require_free(out, federation.name, training_id, name)
     folder.mark(out, party, own_keys=False, exchange=federation.locate(federation.exchange or ""))
     try:
         with Progress(federation.rounds, quiet=quiet) as progress:
             if name != COORDINATOR:
-                return _Site(party, progress).train(out)
+                return _Site(party, progress, around).train(out)
             with BackgroundTracking(member()) as tracking:
-                _Coordinator(party, progress, tracking).train()
+                _Coordinator(party, progress, around, tracking).train()
                 return tracking.finish()
     except UnregisteredError:
         raise
@@ -53,9 +70,12 @@ def take_part(
 
 
 class _Coordinator:
-    def __init__(self, party: Party, progress: Progress, tracking: BackgroundTracking) -> None:
-        self.party, self.progress, self.tracking = party, progress, tracking
-        self.waiter = Waiter(party, progress)
+    def __init__(
+        self, party: Party, progress: Progress, around: Surroundings, tracking: BackgroundTracking
+    ) -> None:
+        self.party, self.progress, self.around, self.tracking = party, progress, around, tracking
+        self.waiter = Waiter(party, progress, around.gone)
+        self.silent: dict[str, int] = {}  # the round that each has last missed
 
     def train(self) -> None:
         self.party.plan.walk(self.take)
@@ -66,6 +86,7 @@ class _Coordinator:
             if step is Step.NEXT_ROUND:
                 self.tracking.nudge()
                 self.progress.turn(self.party)
+                self.around.on_turn(self.party)
         elif not round and step in self.party.plan.setup:
             self.waiter.for_commits(step, 0, step.parties(self.party.federation))
         else:
@@ -82,13 +103,34 @@ class _Coordinator:
             places = (Address(site, step, turn.round), note_address(site, step, turn))
             return any(map(party.box.has, places))
 
-        what = f"step {step} of round {turn.round}"
-        self.waiter.missing_after(party.federation.deadline, what, party.sites, answered)
+        def are_lost(missing: list[str]) -> bool:
+            """Whether only the dead are missing. For a quorum, the silent get their time."""
+            gone = self.around.gone(missing)
+            if missing[0] not in gone and missing[0] not in self.silent:
+                return False
+            awaited = [site for site in missing if site not in gone and not answered(site)]
+            can_spare = len(gone) + len(awaited) <= len(party.sites) - party.federation.needed
+            may_go_on = can_spare and time.monotonic() - began >= _TIME_TO_RETURN
+            return not awaited or (may_go_on and all(map(self.is_silent, awaited)))
+
+        began, what = time.monotonic(), f"step {step} of round {turn.round}"
+        missing = self.waiter.missing_after(
+            party.federation.deadline, what, party.sites, answered, are_lost
+        )
+        self.silent = dict.fromkeys(missing, turn.round)
+
+    def is_silent(self, site: str) -> bool:
+        """A site that has missed a deadline is not waited for again until it shows itself."""
+        if site in self.silent:
+            signs = (self.party.box.rounds(site, kind) for kind in (Step.TRAIN, _BACK))
+            if any(round >= self.silent[site] for rounds in signs for round in rounds):
+                del self.silent[site]
+        return site in self.silent
 
 
 class _Site:
-    def __init__(self, party: Party, progress: Progress) -> None:
-        self.party, self.progress = party, progress
+    def __init__(self, party: Party, progress: Progress, around: Surroundings) -> None:
+        self.party, self.progress, self.around = party, progress, around
         self.waiter = Waiter(party, progress)
         self.last_turn = 0
         # The coordinator may spend a whole deadline on another site.
@@ -108,18 +150,28 @@ class _Site:
         party = self.party
         if step is Step.NEXT_ROUND:
             return self.next_turn()
-        if party.name in step.parties(party.federation):
+        in_setup = not round and step in party.plan.setup
+        if party.name not in step.parties(party.federation):
+            if in_setup:
+                self.waiter.for_commits(step, 0, step.parties(party.federation))
+                party.check_job()
+        elif not self.around.excuse:
             perform(step, party, round)
-        elif not round and step in self.party.plan.setup:
-            self.waiter.for_commits(step, 0, step.parties(party.federation))
-            party.check_job()
+        elif not in_setup:
+            give_up(step, party, round, self.around.excuse)
+        elif not party.has_done(step):
+            raise FedloomError(f"Set-up needs site '{party.name}', but {self.around.excuse}.")
         return round
 
     def next_turn(self) -> int:
         self.waiter.require(self.patience, "the next round", [COORDINATOR], self.has_news)
         turn = self.party.turn()
         self.last_turn = turn.number
+        box, done = self.party.box, turn.rounds_done
+        if done and not box.has(Address(self.party.name, Step.TRAIN, done)):
+            box.draft(_BACK, turn.round).commit(Failure(reason="it is back"), [COORDINATOR])
         self.progress.turn(self.party)
+        self.around.on_turn(self.party)
         return STOP if turn.stop else turn.round
 
     def has_news(self, sender: str) -> bool:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from fedloom.errors import FedloomError
+from fedloom.errors import FedloomError, GoneError
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Failure
 from fedloom.names import COORDINATOR, listed, party_title
@@ -20,27 +20,41 @@ _LONGEST_PAUSE = 15.0
 _WORTH_SAYING = 3.0  # seconds
 
 
+Gone = Callable[[Sequence[str]], Sequence[str]]  # which of these parties will not come
+
+
+def nobody(parties: Sequence[str]) -> Sequence[str]:
+    """Parties that run apart cannot know: one that has stopped may be started again."""
+    return ()
+
+
 class Waiter:
-    def __init__(self, party: Party, progress: Progress) -> None:
-        self._party, self._progress = party, progress
+    def __init__(self, party: Party, progress: Progress, gone: Gone = nobody) -> None:
+        self._party, self._progress, self._gone = party, progress, gone
         # The shortest pause, and the share of the time waited so far that a pause may add.
         self._least, self._share = (0.1, 0.25) if is_url(party.box.store.address) else (0.002, 0.05)
         self._notices: dict[str, str] = {}
 
     def missing_after(
-        self, limit: float, what: str, parties: Sequence[str], arrived: Callable[[str], bool]
+        self,
+        limit: float,
+        what: str,
+        parties: Sequence[str],
+        arrived: Callable[[str], bool],
+        enough: Callable[[list[str]], bool] = lambda missing: False,
     ) -> list[str]:
-        """Returns when all have arrived, or with those who have not once `limit` has passed."""
+        """Returns those who have not arrived when `limit` has passed, or when that is `enough`."""
         started, missing, survey_at = time.monotonic(), list(parties), _WORTH_SAYING
         while True:
             # All must come, so it is enough to look for one at a time.
             while missing and arrived(missing[0]):
                 del missing[0]
             waited = time.monotonic() - started
-            if missing and waited >= min(survey_at, limit):
+            over = waited >= limit or (bool(missing) and enough(missing))
+            if missing and (over or waited >= survey_at):
                 missing, survey_at = [name for name in missing if not arrived(name)], 2 * waited
                 self._report(what, missing)
-            if not missing or waited >= limit:
+            if not missing or over:
                 return missing
             pause = min(max(self._least, self._share * waited), _LONGEST_PAUSE)
             time.sleep(min(pause, limit - waited))
@@ -48,8 +62,15 @@ class Waiter:
     def require(
         self, limit: float, what: str, parties: Sequence[str], arrived: Callable[[str], bool]
     ) -> None:
-        if missing := self.missing_after(limit, what, parties, arrived):
+        def is_hopeless(missing: list[str]) -> bool:
+            return any(not arrived(name) for name in self._gone(missing))
+
+        if missing := self.missing_after(limit, what, parties, arrived, is_hopeless):
             notices = " ".join(self._notices[name] for name in missing if name in self._notices)
+            if gone := self._gone(missing):
+                raise GoneError(
+                    f"{party_title(gone[0])} has stopped before {what}. {notices}".rstrip()
+                )
             raise FedloomError(
                 f"Waited {limit:g} s in vain for {what} from {listed(missing)}, in "
                 f"{self._party.box.store.address}. {notices}".rstrip()

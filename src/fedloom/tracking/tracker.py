@@ -2,8 +2,9 @@
 
 import json
 import re
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -23,12 +24,14 @@ from fedloom.tracking.report import words
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Run as StoredRun
 
     from fedloom.tracking.run import Run
 
 T = TypeVar("T")
 
 _FAILURE, _PUBLISHED = "fedloom.failure", "fedloom.published_at"
+_TRAINING = "fedloom.training_id"
 _LOST_A_RACE = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "BAD_REQUEST")
 _RACES = 8  # each write that another tracker makes first can cost one attempt
 
@@ -36,7 +39,7 @@ _RACES = 8  # each write that another tracker makes first can cost one attempt
 class Tracker:
     """For one thread at a time. Any number of trackers may follow the same training."""
 
-    def __init__(self, settings: Mlflow, name: str, *, keep_weights: bool) -> None:
+    def __init__(self, settings: Mlflow, name: str, *, keep_weights: bool = False) -> None:
         self._connection = Connection(settings)
         self._name, self._settings, self._keep_weights = name, settings, keep_weights
         self._experiment = settings.experiment or name
@@ -83,6 +86,33 @@ class Tracker:
 
         self._update(history, mark)
 
+    def is_open(self, training_id: str) -> bool:
+        """Whether MLflow shows the training as running, or not at all."""
+        with self._connection.session() as client:
+            runs = self._runs_of(client, training_id)
+        return not runs or any(run.info.status == "RUNNING" for run in runs)
+
+    def result(self, training_id: str) -> Summary | None:
+        with self._connection.session() as client, tempfile.TemporaryDirectory() as scratch:
+            for run in self._runs_of(client, training_id):
+                if run.info.status == "FINISHED":
+                    file = client.download_artifacts(run.info.run_id, "summary.json", scratch)
+                    return Summary.model_validate_json(Path(file).read_bytes())
+        return None
+
+    def end(self, training_id: str, origin: Mapping[str, str], status: str, reason: str) -> None:
+        """Needs no history. A run that has already ended keeps its status and its reason."""
+        with self._connection.session() as client:
+            tags = {**origin, _TRAINING: training_id, "mlflow.source.name": "fedloom"}
+            name = f"{self._name}-{training_id[:16]}"
+            runs = self._runs_of(client, training_id) or [  # it failed in set-up
+                client.create_run(self._ensure_experiment(client), tags=tags, run_name=name)
+            ]
+            for run in runs:
+                if (run.info.status, run.info.lifecycle_stage) == ("RUNNING", "active"):
+                    client.set_tag(run.info.run_id, _FAILURE, reason[:4000])
+                    client.set_terminated(run.info.run_id, status)
+
     def recorded_hash(self, history: History) -> tuple[int, str] | None:
         """The last round that MLflow holds, and the hash of its record. Writes nothing."""
         if self._connection.file and not self._connection.file.exists():
@@ -127,9 +157,18 @@ class Tracker:
             )
         return str(experiment.experiment_id) if experiment else None
 
-    def _open_run(self, client: "MlflowClient", history: History) -> "Run":
-        from fedloom.tracking.run import Run
+    def _runs_of(self, client: "MlflowClient", training_id: str) -> list["StoredRun"]:
+        """With deleted runs, which would otherwise be made again."""
+        from mlflow.entities import ViewType
 
+        if (experiment := self._find_experiment(client)) is None:
+            return []
+        pattern = re.sub(r"[^A-Za-z0-9-]", "_", training_id)  # MLflow's filters have no escapes
+        query = f"tags.`{_TRAINING}` LIKE '{pattern}'"
+        found = client.search_runs([experiment], query, ViewType.ALL)
+        return [run for run in found if run.data.tags[_TRAINING] == training_id]
+
+    def _ensure_experiment(self, client: "MlflowClient") -> str:
         while (experiment := self._find_experiment(client)) is None:
             # Beside the store; MLflow would take whatever folder the process is in.
             file = self._connection.file
@@ -137,7 +176,12 @@ class Tracker:
             with tolerating("RESOURCE_ALREADY_EXISTS"):
                 tags = {"mlflow.experimentKind": "custom_model_development"}
                 client.create_experiment(self._experiment, place, tags)
-        run = Run.ensure(client, experiment, history, self._name)
+        return experiment
+
+    def _open_run(self, client: "MlflowClient", history: History) -> "Run":
+        from fedloom.tracking.run import Run
+
+        run = Run.ensure(client, self._ensure_experiment(client), history, self._name)
         if run.recorded is None:
             run.log(figures.of_round(history, 0))
         return run
