@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -18,6 +19,14 @@ from fedloom.config import loading
 from fedloom.runners import inline
 inline.train(loading.load("people.yaml"), "run")
 """
+
+
+def test_no_two_classes_of_the_product_share_a_name():
+    files = [f for top in ("src", "components", "pipelines") for f in (ROOT / top).rglob("*.py")]
+    sources = "\n".join(file.read_text() for file in {file.resolve() for file in files})
+    names = Counter(re.findall(r"^ *class (\w+)[(:\[]", sources, re.M))
+    assert "Federation" in names
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def apply(diff, root):

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from fedloom.config.federation import Federation
-from fedloom.data.split.splitting import Plan, split
+from fedloom.data.split.splitting import SplitPlan, split
 from fedloom.errors import InputError
 from tests.support.commands import invoke
 from tests.support.tables import agree, patients, read
@@ -15,7 +15,7 @@ TABLE = patients(300)
 
 
 def sites(folder, source=TABLE, **keys):
-    done = split(source, folder, Plan(label="sick", **keys))
+    done = split(source, folder, SplitPlan(label="sick", **keys))
     federation = Federation(**yaml.safe_load(done.federation.read_text()))
     files = {name: folder / site.data for name, site in federation.sites.items()}
     return federation, {name: pd.read_csv(path, dtype=str) for name, path in files.items()}
@@ -116,7 +116,7 @@ def test_the_only_row_of_a_class_stays_out_of_the_test_file(tmp_path):
 )
 def test_values_with_too_few_rows_share_a_site(tmp_path, small, sizes):
     cities = list((small + "c" * 12).ljust(300, "d"))
-    done = split(TABLE.assign(city=cities), tmp_path, Plan(label="sick", by="city"))
+    done = split(TABLE.assign(city=cities), tmp_path, SplitPlan(label="sick", by="city"))
     assert (sorted(done.rows.values()), done.rows["others"]) == (sizes, sizes[0])
     assert "the site 'others' holds" in done.notes[0]
 

@@ -36,7 +36,7 @@ def write_sites(folder: Path) -> None:
     from fedloom.data.split import splitting
 
     table = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
-    plan = splitting.Plan(label="digit", name="demo", sites=5, test=0.2)
+    plan = splitting.SplitPlan(label="digit", name="demo", sites=5, test=0.2)
     file = splitting.split(table, folder, plan).sites[_MISLABELLED]
     site = pd.read_csv(file)
     predictions.write_csv(site.assign(digit=(site["digit"] + 1) % 10), file)

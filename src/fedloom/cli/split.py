@@ -52,7 +52,7 @@ def split(
     from fedloom.config.files import FileFormat
     from fedloom.data.split import splitting
 
-    plan = splitting.Plan(
+    plan = splitting.SplitPlan(
         label=label,
         name=name or PurePath(data).stem or "split",
         task=cast("Task", task),

@@ -26,7 +26,7 @@ FEDERATION_FILE = "federation.yaml"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class SplitPlan:
     label: str
     name: str = "split"
     task: Task = "classification"
@@ -71,7 +71,7 @@ class Split:
 
 
 def split(
-    source: Any, folder: Path, plan: Plan, check: Callable[[Path], object] | None = None
+    source: Any, folder: Path, plan: SplitPlan, check: Callable[[Path], object] | None = None
 ) -> Split:
     """Splits a path, an address or a DataFrame into `folder`. No file is ever replaced.
 
@@ -169,7 +169,7 @@ def _by_value(cells: "pd.Series[Any]", kept: Indices, labelled: Mask, notes: lis
 
 
 def _columns(
-    names: list[str], shared: set[str | None], sites: list[str], plan: Plan
+    names: list[str], shared: set[str | None], sites: list[str], plan: SplitPlan
 ) -> dict[str, list[str]]:
     if plan.mode != "vertical":
         return dict.fromkeys(sites, names)
@@ -181,7 +181,7 @@ def _columns(
 
 
 def _federation(
-    plan: Plan, rows: TableRows, groups: Groups, label: str, id_name: str | None
+    plan: SplitPlan, rows: TableRows, groups: Groups, label: str, id_name: str | None
 ) -> dict[str, Any]:
     # A few rows of a column may look like numbers though the whole column does not.
     declared = set(map(key, plan.format.categories))
