@@ -56,7 +56,7 @@ def test_the_default_folder_resumes_only_the_same_training(here):
     assert fedloom.load_model("runs/people").card.hash == other_data.model_hash
 
 
-def test_the_figures_and_the_alias_follow_the_present_test_set(here):
+def test_the_figures_and_the_alias_follow_the_present_test_set(here, capsys):
     from mlflow import MlflowClient
 
     right = people.population(seed=1)
@@ -78,7 +78,9 @@ def test_the_figures_and_the_alias_follow_the_present_test_set(here):
     about = client.get_model_version("people", "1").description
     assert old < 0.15 and first.mlflow.alias is None and "test set" in page
 
+    assert "; test " in capsys.readouterr().err
     changed, logged, _ = run(right)
+    assert "; test " not in capsys.readouterr().err
     assert changed.model_hash == first.model_hash
     assert changed.metrics["test"]["auc"] == pytest.approx(1 - old, abs=0.005)
     assert logged["best.test.auc"] == changed.metrics["test"]["auc"]

@@ -216,6 +216,13 @@ def test_a_silent_site_fails_the_batch_and_a_batch_name_is_not_reused(scored, he
     pd.read_csv("new-a.csv")[1:].to_csv("new-a.csv", index=False)
     assert "gave other data to batch 'march'" in str(score(["a"])["a"])
 
+    hasty = job.model_copy(update={"wait": 0.1})
+    april = str(score(["coordinator"], "april", hasty)["coordinator"])
+    assert "step offer from 'a'" in april and "last stopped" not in april
+    pd.read_csv("new-b.csv").drop(columns="id").to_csv("new-b.csv", index=False)
+    score(["b"], "april")
+    assert "'b' last stopped" in str(score(["coordinator"], "april", hasty)["coordinator"])
+
 
 def test_ids_that_do_not_match_are_never_scored_in_silence(scored, here, caplog):
     _, score = scored

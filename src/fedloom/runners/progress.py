@@ -31,7 +31,7 @@ class Progress:
             disable=not self._live,
         )
         self._task = self._bar.add_task("setting up", total=rounds)
-        self._said = ""
+        self._said, self._took_turn = "", False
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -53,7 +53,8 @@ class Progress:
         """After `next_round`."""
         for note in setup_notes(party):
             self._console.print(Text(note))
-        self.say(standing(party), party.turn().rounds_done)
+        self.say(standing(party, with_test=self._took_turn), party.turn().rounds_done)
+        self._took_turn = True  # a round of an earlier run may have had another test set
 
 
 def setup_notes(party: Party) -> Iterator[str]:
@@ -69,11 +70,11 @@ def setup_notes(party: Party) -> Iterator[str]:
         yield from (*findings.notes, *giveaway_notes(findings.giveaways))
 
 
-def standing(party: Party) -> str:
+def standing(party: Party, *, with_test: bool = True) -> str:
     turn, record = party.turn(), last_record(party)
     rounds = party.federation.rounds
     text = "picking the best round" if turn.stop else f"round {turn.round} of {rounds}"
-    if record and record.model and record.model.test:
+    if with_test and record and record.model and record.model.test:
         return f"{text}; test {headline(record.model.test)}"
     if record and record.validation and record.round > 1:
         return f"{text}; held-out {headline(record.validation)}"

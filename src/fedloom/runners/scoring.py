@@ -44,13 +44,13 @@ def take_part(
         log.warning("Batch '%s' was scored on %s, from the data given then.", batch, when)
     try:
         with Progress(1, quiet=quiet) as progress:
-            waiter = Waiter(party, progress)
+            waiter = Waiter(party, progress, batch=batch)
             for before, step in zip([None, *steps], steps, strict=False):
                 if name in step.parties(federation):
                     if before:
-                        waiter.for_commits(before, job.round, before.parties(federation), batch)
+                        waiter.for_commits(before, job.round, before.parties(federation))
                     module_of(step).run(party, job)
     except Exception as error:
-        leave_notice(party, error)
+        leave_notice(party, error, batch)
         raise
     return job.file if name in job.receivers else None

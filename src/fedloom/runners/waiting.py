@@ -8,14 +8,13 @@ from contextlib import suppress
 from fedloom.errors import FedloomError, GoneError
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Failure
-from fedloom.names import COORDINATOR, listed, party_title
+from fedloom.names import COORDINATOR, listed, party_title, slug
 from fedloom.parties.party import Party
 from fedloom.runners.progress import Progress
 from fedloom.storage import is_url
 
 log = logging.getLogger("fedloom")
 
-_NOTICE = "stopped"
 _LONGEST_PAUSE = 15.0
 _WORTH_SAYING = 3.0  # seconds
 
@@ -29,8 +28,10 @@ def nobody(parties: Sequence[str]) -> Sequence[str]:
 
 
 class Waiter:
-    def __init__(self, party: Party, progress: Progress, gone: Gone = nobody) -> None:
-        self._party, self._progress, self._gone = party, progress, gone
+    def __init__(
+        self, party: Party, progress: Progress, gone: Gone = nobody, batch: str = ""
+    ) -> None:
+        self._party, self._progress, self._gone, self._batch = party, progress, gone, batch
         # The shortest pause, and the share of the time waited so far that a pause may add.
         self._least, self._share = (0.1, 0.25) if is_url(party.box.store.address) else (0.002, 0.05)
         self._notices: dict[str, str] = {}
@@ -76,32 +77,38 @@ class Waiter:
                 f"{self._party.box.store.address}. {notices}".rstrip()
             )
 
-    def for_commits(self, step: str, round: int, parties: Sequence[str], batch: str = "") -> None:
+    def for_commits(self, step: str, round: int, parties: Sequence[str]) -> None:
         box = self._party.box
         self.require(
             self._party.federation.wait,
             f"step {step}",
             parties,
-            lambda name: box.has(Address(name, step, round, batch=batch)),
+            lambda name: box.has(Address(name, step, round, batch=self._batch)),
         )
 
     def _report(self, what: str, missing: Sequence[str]) -> None:
         if missing:
             self._progress.say(f"waiting for {what} from {listed(missing)}")
-        box = self._party.box
+        box, step = self._party.box, _notice_step(self._batch)
         for name in missing:
             with suppress(FedloomError):  # a notice only explains, so a bad one is passed over
-                if numbers := box.rounds(name, _NOTICE):
-                    reason = box.read(Address(name, _NOTICE, numbers[-1]), Failure).message.reason
+                if numbers := box.rounds(name, step):
+                    reason = box.read(Address(name, step, numbers[-1]), Failure).message.reason
                     notice = f"{party_title(name)} last stopped with: {reason}"
                     if self._notices.get(name) != notice:
                         log.warning("%s", notice)
                     self._notices[name] = notice
 
 
-def leave_notice(party: Party, error: Exception) -> None:
+def leave_notice(party: Party, error: Exception, batch: str = "") -> None:
     """Tells those who wait for this party why it stopped. They wait on: it may come back."""
+    step = _notice_step(batch)
     with suppress(FedloomError):
-        number = max(party.box.rounds(party.name, _NOTICE), default=0) + 1
+        number = max(party.box.rounds(party.name, step), default=0) + 1
         readers = party.sites if party.name == COORDINATOR else [COORDINATOR]
-        party.box.draft(_NOTICE, number).commit(Failure.of(error), readers)
+        party.box.draft(step, number).commit(Failure.of(error), readers)
+
+
+def _notice_step(batch: str) -> str:
+    """A training and each of its batches have notices of their own."""
+    return f"stopped-{slug(batch)}" if batch else "stopped"
