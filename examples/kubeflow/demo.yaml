@@ -4,7 +4,7 @@ label: digit
 test: /opt/fedloom/demo/test.csv
 exchange: /exchange
 mlflow: {uri: "http://fedloom-mlflow:5000"}
-kubernetes: {image: "localhost/fedloom:0.1.0", exchange_pvc: fedloom-exchange}
+kubernetes: {image: "registry.example.org/fedloom:1.0", exchange_pvc: fedloom-exchange}
 sites:
   site-1: /opt/fedloom/demo/site-1.csv
   site-2: /opt/fedloom/demo/site-2.csv

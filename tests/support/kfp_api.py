@@ -129,7 +129,7 @@ class Api:
             case ["GET", "runs"]:
                 return {"runs": [self.described(run_id) for run_id in reversed(self.runs)]}
             case ["POST", "runs", run_id, "terminate"]:
-                self.coming[run_id] = [Scene("FAILED", self.scenes[run_id].pods, stopped=True)]
+                self.coming[run_id] = [Scene("CANCELING", self.scenes[run_id].pods, stopped=True)]
                 return {}
             case ["GET", "experiments"]:
                 return {"experiments": _filtered(self.experiments, query, "namespace")}

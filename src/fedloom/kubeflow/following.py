@@ -60,7 +60,9 @@ class Follower:
                 if time.monotonic() - answered > _OUTAGE:
                     raise
             else:
-                if run.get("state") in ENDED:
+                # Argo spends another 10 s on each turn that a stopped run has left.
+                is_idle = not any(pod.phase == "Running" for pod in workflow.pods)
+                if run.get("state") in ENDED or (workflow.was_stopped and is_idle):
                     return self._ending(run, workflow)
                 answered = time.monotonic()
                 self._stop_if_lost(workflow)
@@ -104,7 +106,7 @@ class Follower:
             self._tell(str(fault), once_for=pod.name)
 
     def _report_if_stuck(self, pod: Pod, workflow: Workflow) -> None:
-        if datetime.now(UTC) - pod.since < _SLOW_START:
+        if workflow.was_stopped or datetime.now(UTC) - pod.since < _SLOW_START:
             return
         why = pod.message.rstrip(".")
         if why in ("", "PodInitializing", "ContainerCreating"):  # Kubernetes says no more than that

@@ -1,4 +1,4 @@
-"""`submit`, the real kfp.Client, and a stand-in API that runs in the image what it is sent."""
+"""`submit`, and a stand-in API that runs in the image what it is sent."""
 
 import mlflow
 import pytest
@@ -23,7 +23,7 @@ def test_a_failed_run_resumes_under_the_same_id(api, company, mlflow_server, tmp
     file, client = company.file(rounds=1), mlflow.MlflowClient(mlflow_server)
 
     company.cluster.detached["train"] = "it-data"
-    with pytest.raises(FedloomError, match=r"FAILED.*log of: weigh"):
+    with pytest.raises(FedloomError, match="in step weigh: Round 1 needs"):
         submit(file, **api.login)
     [failed] = api.results.values()
     assert failed.tasks[-1] == ("weigh", 1)
