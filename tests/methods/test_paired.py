@@ -63,7 +63,7 @@ def test_a_model_with_its_own_loss_is_judged_by_how_it_ranks(signal):
     labels = (random.random(1000) < 0.05) * 1
     scores = (signal * labels + random.normal(size=1000))[:, None]  # as if classes were balanced
     assert not constant.contest(metrics.tally(scores, labels, 2), None).won
-    own = metrics.tally(scores, labels, 2, means={"loss": 9})
+    own = metrics.tally(scores, labels, 2, own={"loss": 9})
     assert constant.contest(own, None).won is bool(signal)
 
 

@@ -149,3 +149,35 @@ def test_an_inverted_site_is_found_with_own_models(factory, data):
         step = -found["gradients"].mean(axis=0)
         sent[site] = weighting.SiteRound(len(y), step, float(np.linalg.norm(step)), found)
     assert rated.weigh(sent).trust == {"s0": 0, "s1": 1, "s2": 1}
+
+
+class Steps(nn.Module):
+    """Scores each step of a sequence, with the rows on either axis."""
+
+    def __init__(self, time_first, flat):
+        super().__init__()
+        self.embedding, self.head = nn.Embedding(50, 16), nn.Linear(16, 1)
+        self.time_first, self.flat = time_first, flat
+
+    def forward(self, tokens):
+        states = self.embedding(tokens.T if self.time_first else tokens)
+        scores = self.head(states.flatten(0, 1) if self.flat else states).view(*states.shape[:2], 1)
+        return scores.mean(0 if self.time_first else 1)
+
+
+@pytest.mark.parametrize("steps", [7, 60])  # 60 is also the number of rows
+@pytest.mark.parametrize("flat", [False, True])
+def test_a_time_first_model_shows_the_same_profile_as_a_batch_first_one(steps, flat):
+    x, y, means = np.random.default_rng(0).integers(50, size=(60, steps)), np.arange(60) % 2, []
+    for time_first in (False, True):
+        torch.manual_seed(0)
+        means.append(gather(rated.network_of(Steps(time_first, flat), 2), x, y)["means"])
+    assert np.count_nonzero(means[0][0]) == 16
+    np.testing.assert_allclose(*means, atol=1e-6)
+
+
+def test_under_batch_norm_an_offset_in_the_inputs_changes_no_gradient():
+    x, y = rated.rows(200, seed=0)
+    network = rated.network_of(nn.Sequential(nn.BatchNorm1d(20), nn.Linear(20, 1)), 2)
+    usual, offset = (gather(network, rows, y)["gradients"] for rows in (x, x + 3))
+    np.testing.assert_allclose(offset, usual, atol=1e-5)

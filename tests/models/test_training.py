@@ -5,7 +5,7 @@ from torch import nn
 
 from fedloom.config.learning import Recipe
 from fedloom.data.schema import Target
-from fedloom.models.torch import training
+from fedloom.models.torch import optimizers, training
 from fedloom.models.torch.building import Dense
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
@@ -64,7 +64,7 @@ def test_optimizers_step_as_torchs_do(recipe, reference):
 
 
 def test_fedprox_pulls_towards_the_global_model():
-    [pulled] = training.proximal(
+    [pulled] = optimizers.proximal(
         [torch.tensor([1.0])], [torch.tensor([5.0])], [torch.tensor([3.0])], 0.25
     )
     assert pulled.item() == 1.5

@@ -18,6 +18,10 @@ Counts = Annotated[
     Field(max_length=limits.MAX_CLASSES),
 ]
 
+# Before the name of a user's metric: what its sum is divided by, and, if it is no mean over any
+# rows, how many parts have added a figure of their own.
+COUNT, UNPOOLED = "_count.", "_parts."
+
 _BINARY_BINS, _CLASS_BINS = 1024, 96
 _MAX_CLASSES_WITH_AUC = 50
 
@@ -27,7 +31,7 @@ class Tally(Frozen):
 
     rows: int = Field(gt=0, le=limits.MAX_ROWS)
     weight: float = Field(gt=0, le=limits.MAX_ROWS)
-    sums: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")], Sum] = Field(max_length=100)
+    sums: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")], Sum] = Field(max_length=300)
     support: Counts = ()  # by class
     correct: Counts = ()
     positives: Counts = ()  # histograms of the log-odds, class after class
@@ -88,14 +92,14 @@ def tally(
     labels: Array,
     classes: int,
     weights: Array | None = None,
-    means: Mapping[str, float] | None = None,
+    own: Mapping[str, float] | None = None,
 ) -> Tally:
-    """`means` adds the user's own metrics, and may replace the loss."""
+    """`own` adds the sums of the user's own metrics, and may replace the loss."""
     weights = np.ones(len(labels)) if weights is None else weights
     total = float(weights.sum())
     fields = _classified(scores, labels, classes, weights) if classes else {}
     sums = fields.pop("sums") if classes else _regressed(scores[:, 0], labels, weights)
-    sums |= {name: value * total for name, value in (means or {}).items()}
+    sums |= own or {}
     return Tally(rows=len(labels), weight=total, sums=sums, **fields)
 
 
@@ -125,7 +129,11 @@ def metrics(parts: Iterable[tuple[Tally, float]], deviation: float = 1.0) -> Met
         return {}
     weight, support, correct = whole.weight, np.array(whole.support), np.array(whole.correct)
     means = {name: total / weight for name, total in whole.sums.items()}
-    figures: Metrics = {name: mean for name, mean in means.items() if not name.startswith("_")}
+    figures: Metrics = {}
+    for name in (name for name in whole.sums if not name.startswith("_")):
+        count = whole.sums.get(COUNT + name, weight)
+        shown = name if whole.sums.get(UNPOOLED + name, 1) == 1 else f"{name}_site_mean"
+        figures[shown] = whole.sums[name] / count if count else None
     if not len(support):
         return figures | _regression_metrics(means, deviation)
     seen = support > 0

@@ -38,6 +38,7 @@ class Part(Frozen):
     weight: float = 1.0  # in the joint score
     columns: tuple[str, ...] = ()  # for files with no header row
     reading: FileFormat
+    outputs_probed: bool = False  # or they were taken for raw scores, whatever they were
 
 
 class ModelCard(Frozen):

@@ -15,7 +15,7 @@ from fedloom.exchange.messages import Turn
 from fedloom.methods.paired import Paired
 from fedloom.models.card import GLOBAL, ModelCard
 from fedloom.models.torch import scoring
-from fedloom.models.torch.examples import Examples, moved
+from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
 from fedloom.parties import networks
 from fedloom.parties.party import Party
@@ -33,9 +33,8 @@ def of(network: Network, examples: Examples, scale: float = 1.0, shift: float = 
     if network.own_loss is None:
         losses = network.losses(network.as_scores(raw), examples.targets(rows))
         return losses.double().cpu().numpy()
-    targets = moved(examples.plain_targets, network.device, raw.dtype)
     groups = -(-len(examples) // _GROUP)
-    means = [float(network.own_loss(raw[k::groups], targets[k::groups])) for k in range(groups)]
+    means = [scoring.own_loss(network, examples, raw, rows[k::groups]) for k in range(groups)]
     return np.resize(means, len(examples))
 
 
@@ -50,7 +49,9 @@ def of_holder(party: Party, encode: Callable[[Features], Examples]) -> dict[str,
     if part.type != "custom":
         spec = Model(type=part.type, hidden=part.hidden)
     try:
-        network = networks.build(party, spec, part.features, theirs, party.federation.seed)
+        network = networks.build(
+            party, spec, part.features, theirs, party.federation.seed, part.layout
+        )
         network.require_layout(part.layout, "the alias's holder")
         network.load(letter.vector("holder", part.layout.dtype, part.layout.length))
         scale, shift = theirs.deviation / ours.deviation, (theirs.mean - ours.mean) / ours.deviation

@@ -7,11 +7,13 @@ from fedloom.config import hooks
 from fedloom.config.learning import Model
 from fedloom.data.schema import Features, Target
 from fedloom.exchange.history import model_letter
+from fedloom.exchange.messages import Layout
 from fedloom.methods.metrics import Tally
-from fedloom.models.torch import building, scoring
+from fedloom.models.torch import building, probing, scoring
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
 from fedloom.names import COORDINATOR
+from fedloom.parties.local import local
 from fedloom.parties.party import Party, remembered
 from fedloom.seeds import derive
 
@@ -22,7 +24,14 @@ def hook(party: Party, name: str) -> Callable[..., Any] | None:
     return None if reference is None else hooks.resolve(reference, party.federation.folder)
 
 
-def build(party: Party, spec: Model, features: Features, target: Target, seed: int) -> Network:
+def build(
+    party: Party,
+    spec: Model,
+    features: Features,
+    target: Target,
+    seed: int,
+    like: Layout | None = None,
+) -> Network:
     federation = party.federation
     module = building.build(spec, features, target, seed=seed, folder=federation.folder)
     return Network(
@@ -31,12 +40,15 @@ def build(party: Party, spec: Model, features: Features, target: Target, seed: i
         precision=federation.precision,
         device=federation.device,
         own_loss=hook(party, "loss"),
+        like=like,
     )
 
 
 def untrained(party: Party) -> Network:
     federation = party.federation
-    network = build(party, federation.model, party.features, party.index.target, federation.seed)
+    network = build(
+        party, federation.model, party.features, party.index.target, federation.seed, party.layout
+    )
     network.require_layout(party.layout, "the coordinator's")
     return network
 
@@ -55,6 +67,9 @@ def global_model(party: Party, round: int) -> Network:
     network = global_shell(party)
     layout = network.layout
     network.load(model_letter(party.box, round).vector("model", layout.dtype, layout.length))
+    if round == 0 and party.name != COORDINATOR and party.features.shape is None:
+        # Nobody could make up a loader's rows, so this is the first chance.
+        probing.with_rows(network, local(party).training, hook(party, "metrics"))
     return network
 
 

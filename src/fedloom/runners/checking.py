@@ -4,14 +4,19 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from fedloom import modes
+from fedloom.config import hooks
 from fedloom.config.federation import Federation
+from fedloom.data.rows import Rows
 from fedloom.data.schema import Features, Target, comparison
 from fedloom.errors import ExchangeError, InputError
 from fedloom.exchange import keyring
 from fedloom.exchange.address import prefix
 from fedloom.exchange.messages import Registration
 from fedloom.exchange.store import Store
+from fedloom.limits import MIN_ROWS
 from fedloom.methods import blinding, routing
 from fedloom.modes.agreeing import agree
 from fedloom.names import COORDINATOR, listed
@@ -40,7 +45,7 @@ def check_data(federation: Federation, party: str | None) -> Findings:
     ]
     findings, key, ids, own = Findings(), os.urandom(32), [], {}
     mode = modes.assembly(federation)
-    faults = []
+    faults, few = [], {}
     for name in here:
         try:
             site = reading.site_rows(federation, name)
@@ -49,6 +54,7 @@ def check_data(federation: Federation, party: str | None) -> Findings:
             continue
         findings.registrations[name], own[name] = mode.describe(federation, name, site)
         findings.missing_cells[name] = site.rows.missing_cells
+        few[name] = site.rows.take(np.arange(MIN_ROWS))
         check_own_code(federation, name)
         if federation.uses_ids and site.rows.ids is not None:
             names = blinding.pseudonyms(key, site.rows.ids.tolist())
@@ -74,7 +80,7 @@ def check_data(federation: Federation, party: str | None) -> Findings:
         )
         findings.notes.append(f"ID overlap: of {overlap.ids:,} IDs, {held}.")
     for name in here if features is None else here[:1]:
-        _check_model(federation, name, features or own[name], target)
+        _check_model(federation, name, few[name], features or own[name], target)
     if features is not None:
         findings.notes.append(_columns(features))
         if federation.test is not None:
@@ -106,15 +112,21 @@ def _columns(features: Features) -> str:
 
 
 def _check_model(
-    federation: Federation, site: str, features: Features | None, target: Target
+    federation: Federation, site: str, rows: Rows, features: Features | None, target: Target
 ) -> None:
-    spec = federation.model_of(site)
-    if features is None or (spec.type != "custom" and features.shape is not None):
+    spec, own = federation.model_of(site), federation.training.hooks
+    if features is None or (spec.type != "custom" and features.shape is not None and not own):
         return
-    from fedloom.models.torch import building, network, scoring  # need torch
+    from fedloom.models.torch import building, examples, network, probing  # need torch
 
+    loss, metrics = (
+        hooks.resolve(own[k], federation.folder) if k in own else None for k in ("loss", "metrics")
+    )
     module = building.build(spec, features, target, seed=federation.seed, folder=federation.folder)
-    scoring.try_out(network.Network(module, target, precision=federation.precision), features)
+    built = network.Network(module, target, precision=federation.precision, own_loss=loss)
+    labels = rows.targets(target) if rows.has_label else np.zeros(len(rows))
+    inputs = rows.inputs(features, np.dtype(federation.precision))
+    probing.with_rows(built, examples.Examples.of(inputs, labels, len(target.classes)), metrics)
 
 
 def _check_keys(federation: Federation, party: str | None) -> str:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -43,7 +44,7 @@ def build(spec: Model, features: Features, target: Target, *, seed: int, folder:
     seed_everything(seed)
     inputs = None if features.shape is None else math.prod(features.shape)
     if spec.factory is not None:
-        return _build_own(spec, folder, inputs=inputs, shape=features.shape, outputs=target.outputs)
+        return _build_own(spec, folder, features, inputs=inputs, outputs=target.outputs)
     if inputs is None:
         raise InputError(f"Data from a loader needs your own model, not model: {spec.type}.")
     module = Dense([inputs, *spec.hidden, target.outputs])
@@ -66,11 +67,11 @@ def zero_last_layer(module: nn.Module) -> None:
                 nn.init.zeros_(parameter)
 
 
-def _build_own(spec: Model, folder: str, **offered: object) -> nn.Module:
+def _build_own(spec: Model, folder: str, features: Features, **offered: object) -> nn.Module:
     factory = hooks.resolve(spec.factory or "", folder)
     name = getattr(factory, "__name__", "function")
     try:
-        module = hooks.call(factory, **offered)
+        module = hooks.call(factory, shape=features.shape, **offered)
     except Exception as error:
         raise InputError(
             f"The model factory '{name}' raised {type(error).__name__}.", str(error)
@@ -79,7 +80,14 @@ def _build_own(spec: Model, folder: str, **offered: object) -> nn.Module:
         raise InputError(
             f"The model factory '{name}' returned {type(module).__name__}, not a torch.nn.Module."
         )
-    if any(nn.parameter.is_lazy(parameter) for parameter in module.parameters()):
+    tensors = [*module.parameters(), *module.buffers()]
+    lazy = any(map(nn.parameter.is_lazy, tensors))
+    if features.shape is not None and (lazy or not all(b.numel() for b in module.buffers())):
+        # Lazy layers and the observers of quantisation take their shapes from a first batch.
+        rows = torch.randn(2, *features.shape)
+        with torch.no_grad(), suppress(RuntimeError, ValueError, TypeError):
+            module.eval()((rows > 0).long() if features.layout == "integer array" else rows)
+    if any(map(nn.parameter.is_lazy, tensors)):
         raise InputError(
             f"'{name}' returned a model with lazy layers. Run it once, in the factory."
         )

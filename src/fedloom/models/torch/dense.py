@@ -5,17 +5,20 @@ one vector, so an optimizer's step is a few calls, and plain SGD adds each layer
 weights within the matrix product. Every call that a batch makes counts: each takes microseconds.
 """
 
-from collections.abc import Iterable
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from fedloom.config.learning import Recipe
+from fedloom.models.torch import optimizers
 from fedloom.models.torch.building import Dense
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
+from fedloom.models.torch.optimizers import Steps
 
 Layers = list[tuple[Tensor, Tensor]]
 
@@ -35,12 +38,23 @@ def _room(layers: Layers, count: int) -> _Room:
     return _Room(outputs, [output.T for output in outputs], errors, outputs[0].new_ones(count))
 
 
-class DenseGradients:
-    """Of `Network.loss`. From here on, the network's parameters are views of `weights`."""
+def suits(network: Network, recipe: Recipe) -> bool:
+    return type(network.module) is Dense and network.own_loss is None and recipe.optimizer == "sgd"
 
-    @staticmethod
-    def suit(network: Network) -> bool:
-        return type(network.module) is Dense and network.own_loss is None
+
+def fit(
+    network: Network, examples: Examples, recipe: Recipe, steps: Steps, drift: NDArray[Any] | None
+) -> None:
+    backward = _Backward(network, examples)
+    if recipe.is_plain and drift is None:
+        backward.descend(steps, recipe.sgd_rate)
+        return
+    optimizer = optimizers.build([backward.weights], network.module, recipe, folder="")
+    optimizers.descend(optimizer, lambda rows: [backward.gradient(rows)], recipe, steps, drift)
+
+
+class _Backward:
+    """Gradients of `Network.loss`. From here on, its parameters are views of `weights`."""
 
     def __init__(self, network: Network, examples: Examples) -> None:
         self.weights = parameters_to_vector(network.parameters).detach()
@@ -62,8 +76,7 @@ class DenseGradients:
         return self._gradient
 
     @torch.inference_mode()
-    def descend(self, steps: Iterable[tuple[Tensor, float]], rate: float) -> None:
-        """Each step is a batch's rows, and its factor for the rate."""
+    def descend(self, steps: Steps, rate: float) -> None:
         for rows, factor in steps:
             self._backpropagate(rows, self._layers, kept=1, scale=-rate * factor)
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import Dataset, default_collate
 
 from fedloom.data.schema.compact import CompactInputs
@@ -88,12 +89,20 @@ class AsDataset(Dataset[tuple[Any, Tensor]]):
         return item if isinstance(self._source, Tensor) else item[0], self.targets[row]
 
 
+def without_single(rows: Tensor, size: int) -> tuple[Tensor, ...]:
+    """Batches, of which the last is not one row: BatchNorm and `squeeze()` break on that."""
+    return rows.tensor_split(list(range(size, len(rows) - (size > 1), size)))
+
+
 def moved(inputs: Any, device: torch.device, dtype: torch.dtype) -> Any:
     """A batch, of any nesting, on the model's device and in its floating-point type."""
     if isinstance(inputs, Tensor):
         return inputs.to(device, dtype if inputs.is_floating_point() else None)
+    if isinstance(inputs, PackedSequence):
+        return inputs.to(device, dtype if inputs.data.is_floating_point() else None)
     if isinstance(inputs, Mapping):
         return {key: moved(value, device, dtype) for key, value in inputs.items()}
     if isinstance(inputs, list | tuple):
-        return [moved(value, device, dtype) for value in inputs]
-    return inputs
+        values = [moved(value, device, dtype) for value in inputs]
+        return type(inputs)(*values) if hasattr(inputs, "_fields") else values
+    return inputs.to(device) if hasattr(inputs, "to") else inputs

@@ -19,7 +19,9 @@ from fedloom.data.schema import Features, Target
 from fedloom.errors import InputError
 from fedloom.models import card
 from fedloom.models.torch import building
-from fedloom.models.torch.network import Network, frozen_hash
+from fedloom.models.torch.forms import OutputForm
+from fedloom.models.torch.network import Network
+from fedloom.models.torch.tensors import frozen_hash, restore, storable
 
 _PICKLE = "factory.pickle"
 
@@ -39,7 +41,7 @@ def save_part(
 ) -> card.Part:
     safetensors.numpy.save_file(network.layout.split(vector), card.weights_file(folder, name))
     if frozen := network.tensors()[2]:
-        copies = {key: tensor.detach().cpu().contiguous().clone() for key, tensor in frozen.items()}
+        copies = {key: tensor.clone() for key, tensor in storable(frozen).items()}
         safetensors.torch.save_file(copies, card.frozen_file(folder, name))
     code = None if spec.factory is None else hooks.find(spec.factory, code_from)
     requires: tuple[str, ...] = ()
@@ -56,6 +58,7 @@ def save_part(
         layout=network.layout,
         hash=card.vector_hash(vector),
         weight=weight,
+        outputs_probed=True,
         columns=columns,
         # The rest of a format describes one file, not the data.
         reading=FileFormat(dates=reading.dates, missing=reading.missing),
@@ -70,12 +73,11 @@ def load_part(folder: Path, name: str, part: card.Part, target: Target, device: 
         factory = pickle.loads((code / _PICKLE).read_bytes())
     spec = Model(type=part.type, hidden=part.hidden, factory=factory)
     module = building.build(spec, part.features, target, seed=0, folder=str(code))
-    network = Network(module, target, precision=part.layout.dtype, device=device)
+    network = Network(module, target, precision=part.layout.dtype, device=device, like=part.layout)
     if part.layout.frozen:
-        stored = _frozen(folder, name)
-        with torch.no_grad():
-            for key, tensor in network.tensors()[2].items():
-                tensor.copy_(stored.get(key, tensor))
+        restore(network.tensors()[2], _frozen(folder, name))
+    if not part.outputs_probed:
+        network.forms = dict.fromkeys((True, False), OutputForm.SCORES)
     network.require_layout(part.layout, f"the one saved in {folder}")
     network.load(card.read_vector(folder, name, part))
     return network

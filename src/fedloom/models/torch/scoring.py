@@ -1,6 +1,7 @@
 """Runs a model over rows, and sums up how well it did."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 
 from fedloom.concurrency import overlapped
-from fedloom.data.schema import Features
 from fedloom.errors import FedloomError, InputError
 from fedloom.methods import metrics
+from fedloom.models.torch import hook_metrics, pairing
 from fedloom.models.torch.building import Dense, is_stock
-from fedloom.models.torch.examples import Examples, moved
+from fedloom.models.torch.examples import Examples, moved, without_single
 from fedloom.models.torch.network import Network
-from fedloom.names import slug
+from fedloom.models.torch.tensors import copies, replaced
 
 
 def raw_outputs(network: Network, examples: Examples, *, spread: bool = False) -> torch.Tensor:
@@ -26,9 +27,15 @@ def raw_outputs(network: Network, examples: Examples, *, spread: bool = False) -
         return network.raw(examples.inputs(rows))
 
     network.module.eval()
-    batches = torch.arange(len(examples)).split(512 if isinstance(network.module, Dense) else 128)
+    # A single row goes in twice, since `squeeze()` would take its axis away.
+    rows = torch.arange(max(len(examples), 2)) % len(examples)
+    first, *rest = without_single(rows, 512 if isinstance(network.module, Dense) else 128)
     spread = spread and isinstance(examples.source, torch.Tensor) and is_stock(network.module)
-    outputs = torch.cat(list((overlapped if spread else map)(of_batch, batches)))
+    with replaced(copies(network.tensors()[1].values())):  # some layers learn even while scoring
+        with blaming("The model cannot take rows like these:"):
+            batches = [of_batch(first)]  # by itself, as it may have to show the outputs' form
+        batches += (overlapped if spread else map)(of_batch, rest)
+    outputs = torch.cat(batches)[: len(examples)]
     if not outputs.isfinite().all():
         raise FedloomError("the model's scores hold NaN or infinity")
     return outputs
@@ -49,26 +56,46 @@ def tally(
 ) -> metrics.Tally:
     raw = raw_outputs(network, examples, spread=spread)
     targets = moved(examples.plain_targets, network.device, raw.dtype)
-    own = {slug(n): float(v) for n, v in (own_metrics(raw, targets) if own_metrics else {}).items()}
-    means = {name: value for name, value in own.items() if np.isfinite(value)}
-    if network.own_loss is not None:
-        means["loss"] = float(network.own_loss(raw, targets))
-        if not np.isfinite(means["loss"]):
-            raise FedloomError("training.loss gives NaN or infinity on the rows that it scores")
     values = network.as_scores(raw).cpu().numpy()
-    return metrics.tally(values, examples.labels, examples.classes, weights, means)
+    own = {} if own_metrics is None else own_sums(network, own_metrics, raw, targets, weights)
+    if network.own_loss is not None:
+        own = {name: value for name, value in own.items() if name.rpartition(".")[2] != "loss"}
+        total = len(examples) if weights is None else float(weights.sum())
+        own["loss"] = own_loss(network, examples, raw, torch.arange(len(examples))) * total
+        if not np.isfinite(own["loss"]):
+            raise FedloomError("training.loss gives NaN or infinity on the rows that it scores")
+    return metrics.tally(values, examples.labels, examples.classes, weights, own)
 
 
 @torch.no_grad()
-def try_out(network: Network, features: Features) -> None:
-    """Shows, with rows of zeros, whether the model takes these inputs and fits this label."""
-    if features.shape is None:
-        return
-    dtype = torch.int64 if features.layout == "integer array" else network.dtype
-    network.module.eval()
+def own_sums(
+    network: Network,
+    hook: pairing.Measure,
+    raw: torch.Tensor,
+    targets: torch.Tensor,
+    weights: NDArray[np.float64] | None = None,
+) -> pairing.Values:
+    real = pairing.Predictions(
+        raw, targets, pairing.answers(network.as_scores(raw), network.classes)
+    )
+    weights = np.ones(len(raw)) if weights is None else weights
+    return hook_metrics.sums(hook, network.made_up(raw), real, weights)
+
+
+def own_loss(network: Network, examples: Examples, raw: torch.Tensor, rows: torch.Tensor) -> float:
+    """The mean over `rows`. `raw` holds the outputs of all the examples."""
+    if not network.returns_several:
+        return network.own_loss_of(raw[rows], examples.plain_targets[rows]).item()
+    # The loss needs all that the model returns, and not all of it can be cut by rows.
+    batches = without_single(rows, 128)
+    return sum(network.loss(examples, batch).item() * len(batch) for batch in batches) / len(rows)
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
     try:
-        network.scores(torch.zeros((2, *features.shape), dtype=dtype))
-    except (RuntimeError, TypeError, ValueError, IndexError) as error:
-        raise InputError(
-            f"The model cannot take rows of shape {features.shape}: {error}"
-        ) from error
+        yield
+    except FedloomError:
+        raise
+    except Exception as error:  # its words may quote a row, so they stay at this party
+        raise InputError(f"{what} {type(error).__name__}.", str(error)) from error

@@ -11,7 +11,7 @@ from fedloom.exchange.draft import Draft
 from fedloom.exchange.messages import Global, Turn, Upload
 from fedloom.methods import drift
 from fedloom.methods.newton import Newton
-from fedloom.models.torch import training
+from fedloom.models.torch import probing, training
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
 from fedloom.modes.global_model import solving
@@ -79,11 +79,14 @@ def _fit(
 ) -> None:
     federation = party.federation
     seed = derive(federation.seed, party.name, round)
-    if own_loop := networks.hook(party, "fit"):
-        training.fit_by(own_loop, network, examples, round=round, seed=seed, site=party.name)
-        return
-    recipe, folder = federation.recipe, federation.folder
-    training.fit(network, examples, recipe, round=round, seed=seed, folder=folder, drift=own_drift)
+    own_loop, recipe, folder = networks.hook(party, "fit"), federation.recipe, federation.folder
+    with probing.keeping_only_what_travels(network, examples):
+        if own_loop:
+            training.fit_by(own_loop, network, examples, round=round, seed=seed, site=party.name)
+        else:
+            training.fit(
+                network, examples, recipe, round=round, seed=seed, folder=folder, drift=own_drift
+            )
 
 
 def _drift(party: Party, joint: NDArray[Any], turn: Turn) -> NDArray[Any] | None:

@@ -10,7 +10,7 @@ from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import Scored, Turn, Upload
 from fedloom.methods import metrics, targets
-from fedloom.models.torch import offsets, scoring
+from fedloom.models.torch import offsets, probing, scoring
 from fedloom.models.torch.network import Network
 from fedloom.modes.vertical import assembly, joined
 from fedloom.names import COORDINATOR, payload_for
@@ -110,7 +110,7 @@ def _first_model(party: Party) -> Network | None:
 def _send_labels(party: Party, draft: Draft) -> Upload:
     data = local(party)
     if network := _first_model(party):
-        scoring.try_out(network, data.features)
+        probing.with_rows(network, data.examples)
     known = ~np.isnan(data.examples.labels)
     gradients = -metrics.as_targets(data.examples.labels, party.classes)  # all scores are 0
     nonce = channel(party).send(draft, gradients, known) if known.any() else None
@@ -124,16 +124,17 @@ def _fit(party: Party, network: Network, others: Array, shares: Array, round: in
     shares = shares[labels.training]
     examples = local(party).examples.subset(labels.training)
     solved = offsets.is_linear(network) and federation.training.optimizer is None
-    offsets.fit(
-        network,
-        examples.retargeted(labels.targets[labels.training], shares),
-        others,
-        float(shares.mean()),
-        None if solved else federation.recipe,
-        round=round,
-        seed=derive(federation.seed, party.name, round),
-        folder=federation.folder,
-    )
+    with probing.keeping_only_what_travels(network, examples):
+        offsets.fit(
+            network,
+            examples.retargeted(labels.targets[labels.training], shares),
+            others,
+            float(shares.mean()),
+            None if solved else federation.recipe,
+            round=round,
+            seed=derive(federation.seed, party.name, round),
+            folder=federation.folder,
+        )
 
 
 def _own_upload(party: Party, round: int) -> Letter[Upload]:
