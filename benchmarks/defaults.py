@@ -5,6 +5,7 @@ python -m benchmarks.defaults fashion
 """
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ def wide() -> datasets.Table:
 
 
 # fedloom's name for each table's metric, and scikit-learn's.
-TABLES = {
+TABLES: dict[Callable[[], datasets.Table], tuple[str, str]] = {
     datasets.heart: ("accuracy", "accuracy"),
     datasets.penguins: ("accuracy", "accuracy"),
     datasets.credit: ("auc", "roc_auc"),

@@ -16,7 +16,8 @@ _TOLERANCE = 0.02  # of all the weight
 
 def gained(own: NDArray[Any], joint: NDArray[Any], reach: float) -> NDArray[Any]:
     """What a round adds to a site's drift. With one `reach` for all, its weighted mean is 0."""
-    return (joint - own) / reach
+    change: NDArray[Any] = (joint - own) / reach
+    return change
 
 
 def still_cancel(before: Mapping[str, float], now: Mapping[str, float]) -> bool:

@@ -99,7 +99,7 @@ def tally(
     total = float(weights.sum())
     fields = _classified(scores, labels, classes, weights) if classes else {}
     sums = fields.pop("sums") if classes else _regressed(scores[:, 0], labels, weights)
-    sums |= own or {}
+    sums.update(own or {})
     return Tally(rows=len(labels), weight=total, sums=sums, **fields)
 
 

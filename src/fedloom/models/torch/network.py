@@ -163,7 +163,7 @@ class Network:
 
     def gradients(self, loss: Tensor) -> list[Tensor | None]:
         """None for a parameter that the batch did not reach."""
-        loss.backward()  # type: ignore[no-untyped-call]  # checkpointing allows no autograd.grad
+        loss.backward()  # checkpointing allows no autograd.grad
         found = [parameter.grad for parameter in self.parameters]
         for parameter in self.parameters:
             parameter.grad = None

@@ -29,7 +29,8 @@ def with_made_up_rows(network: Network, features: Features, own_metrics: Any = N
     """For a party that has no rows. It can do nothing for a loader's."""
     if features.shape is None or _is_built_in(network, own_metrics):
         return
-    shape, labels = (_ROWS, *features.shape), np.arange(_ROWS) % max(network.classes, 2) * 1.0
+    shape, labels = (_ROWS, *features.shape), np.arange(_ROWS, dtype=np.float64)
+    labels %= max(network.classes, 2)
     noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     rows = (noise > 0).long() if features.layout == "integer array" else (1 + 3 * noise)
     zeros = Examples.of(torch.zeros_like(rows), labels, network.classes)

@@ -100,4 +100,7 @@ def _drift(party: Party, joint: NDArray[Any], turn: Turn) -> NDArray[Any] | None
     most_rows = max(holding.training_rows for holding in party.index.holdings.values())
     reach = recipe.schedule(most_rows, last).reach(recipe.sgd_rate, recipe.momentum or 0)
     kept = party.from_coordinator(Step.AGGREGATE, last, Global).vector("drift-kept", np.uint8, 1)
-    return drift.gained(own, joint, reach) + (before if kept[0] else 0)
+    found = drift.gained(own, joint, reach)
+    if kept[0]:
+        found += before
+    return found
