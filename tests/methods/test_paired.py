@@ -73,3 +73,15 @@ def test_a_model_that_is_mostly_right_but_too_sure_beats_a_constant():
     tally = metrics.tally(30 * (labels - 0.5 + random.normal(0, 0.6, 400))[:, None], labels, 2)
     assert tally.loss > np.log(2)
     assert constant.contest(tally, None).won
+
+
+@pytest.mark.parametrize("rare", [0, 1])
+def test_the_stated_probability_finds_half_of_a_rare_class_at_the_stated_cost(rare):
+    random = np.random.default_rng(0)
+    is_rare = random.random(5000) < 0.02
+    odds = 2 * is_rare + random.normal(size=5000) - 6
+    tally = metrics.tally((odds if rare else -odds)[:, None], 1 * (is_rare == rare), 2)
+    least, false_alarms = constant.rare_class(tally, ("a", "b")).to_find_half
+    flagged = 1 / (1 + np.exp(-odds)) > least
+    assert 0.5 <= flagged[is_rare].mean() < 0.55
+    assert flagged[~is_rare].sum() == false_alarms

@@ -47,9 +47,9 @@ def show(summary: Summary, folder: Path | None, *, as_json: bool) -> None:
         return
     out = console()
     out.print()
-    for sentence in (*words.caveats(summary), f"Finished after {summary.rounds} rounds."):
+    for sentence in words.caveats(summary):
         out.print(sentence)
-    out.print(words.course(summary))
+    out.print(f"Finished after {summary.rounds} rounds. {words.course(summary)}")
     for name, title in (("validation", "Held-out rows"), ("test", "Test set")):
         if summary.metrics.get(name):
             out.print(f"{title}: {headline(summary.metrics[name])}")

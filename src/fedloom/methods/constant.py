@@ -20,6 +20,8 @@ class RareClass(Frozen):
     rows: int
     found: int
     false_alarms: int
+    # The probability from which rows must be flagged to find half, and the false alarms then.
+    to_find_half: tuple[float, int] | None = None
 
 
 def answer(tally: Tally) -> float:
@@ -44,11 +46,20 @@ def rare_class(tally: Tally, classes: tuple[str, ...]) -> RareClass | None:
     rare = int(np.argmin(tally.support))
     if not 0.5 < tally.support[rare] < _RARE * tally.weight:
         return None
+    edges = metrics.bin_probabilities()
+    # From the bin that is surest of the rare class, downwards.
+    own, other, least = (
+        (tally.positives[::-1], tally.negatives[::-1], edges[-2::-1])
+        if rare
+        else (tally.negatives, tally.positives, 1 - edges[1:])
+    )
+    last = int(np.searchsorted(np.cumsum(own), tally.support[rare] / 2))
     return RareClass(
         label=classes[rare],
         rows=round(tally.support[rare]),
         found=round(tally.correct[rare]),
         false_alarms=round(tally.support[1 - rare] - tally.correct[1 - rare]),
+        to_find_half=(least[last], round(sum(other[: last + 1]))),
     )
 
 

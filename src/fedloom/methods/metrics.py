@@ -24,6 +24,7 @@ COUNT, UNPOOLED = "_count.", "_parts."
 
 _BINARY_BINS, _CLASS_BINS = 1024, 96
 _MAX_CLASSES_WITH_AUC = 50
+_FAR_OUT = 30  # the log-odds at which the histograms end
 
 
 class Tally(Frozen):
@@ -144,6 +145,12 @@ def metrics(parts: Iterable[tuple[Tally, float]], deviation: float = 1.0) -> Met
     }
 
 
+def bin_probabilities() -> Array:
+    """Of the second of two classes, at each edge of the histograms' bins."""
+    odds: Array = np.exp(np.sinh(np.linspace(-1, 1, _BINARY_BINS + 1) * np.arcsinh(_FAR_OUT)))
+    return odds / (1 + odds)
+
+
 def _bins(classes: int) -> int:
     return _BINARY_BINS if classes == 2 else _CLASS_BINS
 
@@ -160,7 +167,7 @@ def _classified(scores: Array, labels: Array, classes: int, weights: Array) -> d
     rated = np.arange(classes - count, classes)
     kept = np.clip(logs[:, rated], -700, -1e-300)
     # Bins are narrowest near even odds and still resolve rare classes, far out.
-    position = np.arcsinh(kept - np.log(-np.expm1(kept))) / np.arcsinh(30)
+    position = np.arcsinh(kept - np.log(-np.expm1(kept))) / np.arcsinh(_FAR_OUT)
     cell = (
         np.clip((position + 1) / 2 * bins, 0, bins - 1).astype(np.int64) + np.arange(count) * bins
     )

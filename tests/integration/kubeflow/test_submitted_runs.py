@@ -63,5 +63,5 @@ def test_a_schedule_s_second_run_starts_from_the_first_one_s_model(api, company,
         first["metrics"]["validation"]["loss"]
     )
     champion = mlflow.MlflowClient(mlflow_server).get_model_version_by_alias(name, "champion")
-    better = second["metrics"]["validation"]["loss"] < second["metrics"]["start"]["loss"]
+    better = second["beats_start"]
     assert champion.run_id == (second if better else first)["mlflow"]["run_id"]

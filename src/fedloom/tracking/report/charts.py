@@ -69,7 +69,7 @@ def influence(history: History, summary: Summary) -> Figure | None:
     # Sound sites pull slightly apart near the optimum, which should not look alarming.
     notable = 0.05 * (summary.metrics.get("validation", {}).get("loss") or 0.0)
     table = _between_sites(history, summary, history.mean_influence())
-    return None if table is None else _heatmap("Influence", table, "{:+.2g}".format, notable)
+    return None if table is None else _heatmap("Influence", table, "{:.2g}".format, notable)
 
 
 def overlap(history: History, summary: Summary) -> Figure | None:
@@ -95,6 +95,7 @@ def _curves(title: str, table: pd.DataFrame, published: int | None = None) -> Fi
     """A line for each column. Names stay out of the drawing: the page writes the legend."""
     stride, dots = math.ceil(len(table) / 10), len(table) <= _MAX_SIDE
     of_sites, percent = published is None, title in ("Weight", "Accuracy")
+    written = (lambda share: f"{100 * share:.4g}%") if percent else "{:,.6g}".format
     chart = pygal.Line(
         width=440,
         height=244,
@@ -104,7 +105,7 @@ def _curves(title: str, table: pd.DataFrame, published: int | None = None) -> Fi
         truncate_label=-1,
         max_scale=7,
         include_x_axis=of_sites,
-        value_formatter=(lambda share: f"{100 * share:.4g}%") if percent else "{:,.6g}".format,
+        value_formatter=written,
         allow_interruptions=True,
         show_dots=dots,
         show_legend=False,
@@ -118,7 +119,10 @@ def _curves(title: str, table: pd.DataFrame, published: int | None = None) -> Fi
         svg.remove(part)
     for element in svg.iter():  # HTML needs no namespace
         element.tag = element.tag.rpartition("}")[2]
-    legend = [(f"background: var(--c{n})", str(name)) for n, name in enumerate(table)]
+    # Sites' lines often cover each other, so the legend has their last values.
+    last = table.ffill().fillna(0).iloc[-1].round(3)
+    names = [f"{name}: {written(value)}" if of_sites else str(name) for name, value in last.items()]
+    legend = [(f"background: var(--c{n})", name) for n, name in enumerate(names)]
     return Figure(title, Markup(ElementTree.tostring(svg, "unicode")), legend)
 
 

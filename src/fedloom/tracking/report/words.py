@@ -38,16 +38,21 @@ def caveats(summary: Summary) -> list[str]:
             "under ignore."
         )
     if summary.against_constant.won is False:
-        found.append(
-            f"The model is no better than always answering {summary.constant}"
-            + (" on the test set." if summary.against_constant.lost_on_test else ", beyond chance.")
-        )
+        lost = summary.against_constant.lost_on_test
+        where = " on the test set" if lost else ", as far as the scored rows can show"
+        found.append(f"The model is no better than always answering {summary.constant}{where}.")
     if rare := summary.rare_class:
         found.append(
             f"Of the {count(rare.rows, 'row')} of the rare class '{rare.label}' in "
             f"{_rows(summary)}, the model finds {rare.found:,}, at the cost of "
             f"{count(rare.false_alarms, 'false alarm')}."
         )
+        if rare.to_find_half and rare.found < rare.rows / 2:
+            least, false_alarms = rare.to_find_half
+            found[-1] += (
+                f" Flagging every probability over {number(least)} would find half, at the cost "
+                f"of {false_alarms:,}."
+            )
     return found
 
 
@@ -55,13 +60,13 @@ def course(summary: Summary) -> str:
     start, best, since = summary.start_from, summary.best_round, summary.rounds - summary.best_round
     if best == 0:
         return f"It is still {start}: {count(summary.rounds, 'round')} did not improve on it."
-    text = f"Round {best} of {summary.rounds} is the best."
+    text = f"Round {best} is the best."
     if summary.stopped_early and since:
         text += f" Training stopped early, after {count(since, 'round')} that did not beat it."
     elif summary.stopped_early:  # its scores came after the decision to stop
         text += " Training stopped early, but was still improving: raise patience."
     if start and summary.beats_start is not None:
-        outcome = "beats" if summary.beats_start else "is not clearly better than"
+        outcome = "beats" if summary.beats_start else "does not clearly beat"
         text += f" The model {outcome} {start}, where it began."
     return text
 
