@@ -106,7 +106,7 @@ class Training:
         return commands.invoke("follow", run_id, "--mlflow", self.mlflow_url)
 
     def has_ended(self, run_id):
-        return self.api.run(run_id)["state"] in ("SUCCEEDED", "FAILED")
+        return self.api.run(run_id).get("state") in ("SUCCEEDED", "FAILED")
 
     def objects(self, kind):
         """Oldest first."""

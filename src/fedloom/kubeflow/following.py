@@ -138,7 +138,7 @@ class Follower:
                     self._tell(f"That was refused. {error}")
 
     def _ending(self, run: Json, workflow: Workflow) -> Ending:
-        if run["state"] == "SUCCEEDED":
+        if run.get("state") == "SUCCEEDED":
             return Ending(run, workflow, self._summary)
         is_published = any(pod.publishes and pod.phase == "Succeeded" for pod in workflow.pods)
         if is_published and all(fault.pod.party for fault in self._faults):
