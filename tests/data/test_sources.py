@@ -169,7 +169,7 @@ def test_augmentation_is_not_a_change_of_data_but_other_inputs_are():
 
 @pytest.mark.parametrize(
     ("loader", "cause"),
-    [(lambda: iter([]), "map-style"), (lambda: [1], "pair"), (lambda: {}["secret"], "KeyError")],
+    [(lambda: 7, "not a Dataset"), (lambda: [1], "pair"), (lambda: {}["secret"], "KeyError")],
 )
 def test_a_bad_loader_is_named(loader, cause):
     with pytest.raises(InputError, match=f"its loader: .*{cause}") as caught:

@@ -68,5 +68,10 @@ def test_narrow_blocks_and_samples_of_rows_lead_to_the_same_fit(monkeypatch, cla
     assert np.abs(solved(x, y, classes, 20) - pooled(x, y, classes)).mean() < 2e-3
 
 
+def test_a_table_with_more_columns_than_rows_gives_the_ridge_fit():
+    x, y = table(0, rows=120, width=1100)
+    assert solved(x, y, 0, 6) == pytest.approx(pooled(x, y, 0), abs=0.01)
+
+
 def test_the_terms_of_any_model_have_a_bounded_length():
     assert newton.Newton(newton.MAX_PARAMETERS, 0).length < 11_000_000

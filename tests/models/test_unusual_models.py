@@ -1,6 +1,7 @@
 """A model or loss that trains in plain PyTorch gives the right result here, or is refused."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -8,6 +9,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import fedloom
+from fedloom.cli.predict import predict
 from fedloom.config import loading
 from fedloom.errors import FedloomError, InputError
 from fedloom.runners.checking import check_data
@@ -271,3 +273,37 @@ def test_a_model_that_cannot_take_a_loaders_rows_is_named_before_it_trains(tmp_p
         check_data(loading.load(keys=keys), None)
     with pytest.raises(FedloomError, match="cannot take rows like these: TypeError"):
         train(loading.load(keys=keys), tmp_path)
+
+
+STREAM = """
+import numpy as np, torch
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = torch.nn.Linear(2, 1)
+
+    def forward(self, left, right):
+        return self.head(torch.stack([left, right], 1))
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return (((a, b), int(a > b)) for a, b in np.random.default_rng(0).normal(size=(90, 2)))
+"""
+
+
+def test_a_model_trained_on_a_stream_scores_a_loader_and_named_arrays(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text(STREAM)
+    keys = {"name": "n", "sites": {"a": "own.py:Stream"}, "model": "own.py:Model", "rounds": 2}
+    train(loading.load(keys=keys), tmp_path / "run")
+    left, right = np.random.default_rng(0).normal(size=(90, 2)).T
+    model = fedloom.load_model("run")
+    found = model.predict({"right": right, "left": left})["prediction"]
+    assert (found == (left > right)).mean() > 0.9
+    predict("run", tmp_path / "scores.csv", "own.py:Stream")
+    assert pd.read_csv("scores.csv")["prediction"].tolist() == found.tolist()
+    with pytest.raises(InputError, match="missing 1 required positional argument: 'right'"):
+        model.predict(left)
+    with pytest.raises(InputError, match="one entry per row"):
+        model.predict({"left": left, "right": right[1:]})

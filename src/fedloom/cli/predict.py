@@ -1,7 +1,8 @@
 """`fedloom predict`."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -15,7 +16,7 @@ def predict(
         str, Argument(help="A run folder, runs/<name> for the newest, or models:/...")
     ],
     out: Annotated[Path, Option("--out", "-o", help="The CSV file to write.")],
-    data: Annotated[str | None, Argument(help="The raw rows to score.")] = None,
+    data: Annotated[str | None, Argument(help="The raw rows to score, or file.py:loader.")] = None,
     sites: Annotated[
         list[str] | None,
         Option("--site", metavar="NAME=FILE", help="In place of DATA, for a vertical model."),
@@ -24,7 +25,9 @@ def predict(
 ) -> None:
     """Score raw rows with a trained model."""
     from fedloom.api import load_model
+    from fedloom.config import hooks
     from fedloom.config.files import FileFormat
+    from fedloom.config.values import is_hook
     from fedloom.data.predictions import write_csv
 
     if bool(data) == bool(sites):
@@ -32,7 +35,11 @@ def predict(
     files = _by_site(sites or [])
     if any(out.resolve() == Path(file).resolve() for file in filter(None, [data, *files.values()])):
         raise InputError(f"{out} is the file to score. Write the predictions to another.")
-    table = load_model(model).predict(data or files, FileFormat.parse(options or ()))
+    source: Any = data or files
+    if data and is_hook(data) and not Path(data).exists():
+        folder = str(Path.cwd())
+        source = partial(hooks.call, hooks.resolve(data, folder), site=None, folder=folder)
+    table = load_model(model).predict(source, FileFormat.parse(options or ()))
     write_csv(table, out)
     typer.echo(f"Wrote {len(table):,} predictions to {out}.", err=True)
 

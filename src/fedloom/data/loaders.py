@@ -1,4 +1,4 @@
-"""Rows from the user's own map-style dataset, which need not fit in memory."""
+"""Rows from the user's own dataset. A map-style one need not fit in memory."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -35,6 +35,14 @@ class Subset(Sequence[Any]):
     def collate(self) -> Any:
         """Missing here if it is missing there."""
         return self.dataset.collate
+
+
+class _ReadOnce(list[Any]):
+    """A stream's rows, in memory: holding some out and shuffling the rest needs their places."""
+
+    def __init__(self, stream: Any) -> None:
+        super().__init__(stream)
+        vars(self).update({n: getattr(stream, n) for n in ("ids", "collate") if hasattr(stream, n)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,11 +83,10 @@ def loader_rows(loader: Callable[[], Any], request: Request) -> LoaderRows:
     where = f"{request.owner}, its loader"
     try:
         dataset = loader()
+        if _is_stream(dataset):
+            dataset = _ReadOnce(dataset)
         if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
-            raise InputError(
-                f"{where}: it returned a {type(dataset).__name__}, not a map-style Dataset with "
-                "__len__ and __getitem__."
-            )
+            raise InputError(f"{where}: it returned a {type(dataset).__name__}, not a Dataset.")
         y = _labels(dataset, where)
     except FedloomError:
         raise
@@ -99,6 +106,12 @@ def loader_rows(loader: Callable[[], Any], request: Request) -> LoaderRows:
         ids=canonical,
         written_ids=written,
     )
+
+
+def _is_stream(dataset: Any) -> bool:
+    # An IterableDataset inherits a __getitem__ that only raises.
+    kinds = {kind.__name__ for kind in type(dataset).__mro__}
+    return "IterableDataset" in kinds or isinstance(dataset, Iterator)
 
 
 def _labels(dataset: Any, where: str) -> Array:

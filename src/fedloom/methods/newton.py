@@ -136,14 +136,15 @@ class Newton:
             block[lower] = block.T[lower] = packed
             block *= len(self._blocks)  # at worst, all of an output's blocks make the same move
             np.fill_diagonal(block, block.diagonal() + added[place])
-            solved[place] = np.linalg.solve(block, solved[place])
+            solved[place] = _solve(block, solved[place])
         return self._vectors(self._centred(solved))
 
     def _bent(self, moves: Array, blend: Array) -> Array:
         """How each row's error changes when its scores move."""
         if self.classes > 2:
             return blend * (moves - np.vecdot(blend, moves)[:, None])  # type: ignore[no-any-return]
-        return blend * (1 - blend) * moves if self.classes else moves
+        bent: Array = blend * (1 - blend) * moves if self.classes else moves
+        return bent
 
     def _centred(self, matrix: Array) -> Array:
         """A move that all classes share changes no probability."""
@@ -175,6 +176,15 @@ class Newton:
     def _vectors(self, matrices: Array) -> Array:
         weights = matrices[..., :-1].reshape(*matrices.shape[:-2], -1)
         return np.concatenate([weights, matrices[..., -1]], axis=-1)
+
+
+def _solve(matrix: Array, vector: Array) -> Array:
+    """NumPy copies the matrix. SciPy need not, but its import takes longer than a small solve."""
+    if matrix.nbytes < 2**23:
+        return np.linalg.solve(matrix, vector)
+    from scipy.linalg import lu_factor, lu_solve
+
+    return np.asarray(lu_solve(lu_factor(matrix.T, overwrite_a=True, check_finite=False), vector))
 
 
 def _thinned(bends: Array, share: float, rng: np.random.Generator) -> Array:

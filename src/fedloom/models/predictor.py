@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,8 @@ class Predictor:
     def predict(self, data: Any, format: FileFormat | None = None) -> pd.DataFrame:
         """One row for each of `data`: a DataFrame, an array, a path or a loader.
 
+        A model that was trained on a loader also takes a mapping of its arguments to arrays.
+
         A vertical model takes a mapping from site to such data, and gives one row per ID. It also
         takes one DataFrame whose columns are named `<site>.<column>`.
         """
@@ -53,7 +56,9 @@ class Predictor:
             raise InputError(
                 f"A vertical model needs data from each site: {listed(self.card.parts)}."
             )
-        if isinstance(data, Mapping):
+        if isinstance(data, Mapping) and self.card.parts[card.GLOBAL].features.layout == "loader":
+            data = partial(_named_arrays, data)
+        elif isinstance(data, Mapping):
             raise InputError("This is one global model. It takes one table, not one for each site.")
         rows, scores = self._score(card.GLOBAL, data, format, "The data")
         table = predictions.frame(scores, self.card.target)
@@ -139,6 +144,16 @@ class Predictor:
             total[places] += weight
             holds[places] = True
         return joint_table(sums / np.where(total > 0, total, 1)[:, None], scorers, self.card.target)
+
+
+def _named_arrays(arrays: Mapping[str, Any]) -> list[tuple[dict[str, Any], int]]:
+    """As a dataset, with a label that is never read."""
+    columns = {name: np.asarray(values) for name, values in arrays.items()}
+    if len({values.shape[:1] for values in columns.values()} | {()}) != 2:
+        raise InputError(f"The arrays {listed(columns)} must each have one entry per row.")
+    return [
+        (dict(zip(columns, row, strict=True)), 0) for row in zip(*columns.values(), strict=True)
+    ]
 
 
 def raw_scores(network: Network, rows: Rows, features: Features) -> NDArray[np.float64]:
