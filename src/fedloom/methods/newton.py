@@ -27,6 +27,7 @@ MAX_PARAMETERS = 2**18  # past this, blocks would be too narrow to help
 _BLOCK_VALUES = 2**24  # in all blocks together
 _BLOCK_WORK = 2**32  # multiplications, past which blocks come from a sample of the rows
 _ROWS_PER_INPUT = 32  # the least size of that sample
+_PANEL = 128  # unknowns that are eliminated at a time
 _STEPS_KEPT = 8
 # Curvature is taken this far from the prediction towards the label. A row that is confidently
 # wrong then still has some, which keeps steps short with no line search.
@@ -57,7 +58,7 @@ class Newton:
     @property
     def batch_rows(self) -> int:
         """How many rows to a batch keep its inputs and errors to a few megabytes."""
-        return max(64, 2**20 // max(self.parameters // self._outputs, 8 * self._outputs))
+        return max(256, 2**20 // max(self.parameters // self._outputs, 8 * self._outputs))
 
     def no_directions(self, dtype: Any) -> Array:
         return np.zeros((_STEPS_KEPT, self.parameters), dtype)
@@ -92,7 +93,7 @@ class Newton:
         for block, place in zip(blocks, self._each_block(), strict=True):
             # A sample may miss a rare category, whose step would then be far too long.
             np.fill_diagonal(block, np.maximum(block.diagonal(), diagonal[place]))
-            parts.append(block[np.tri(len(block), dtype=bool)])
+            parts += [row[: number + 1] for number, row in enumerate(block)]
         terms: Array = np.concatenate(parts, dtype=model.dtype)
         terms /= rows
         return terms
@@ -131,9 +132,9 @@ class Newton:
     def _solved(self, blocks: list[Array], damping: Array, vector: Array) -> Array:
         added, solved = self._matrices(damping), self._centred(self._matrices(vector))
         for packed, place in zip(blocks, self._each_block(), strict=True):
-            lower = np.tri(len(added[place]), dtype=bool)
-            block = np.empty(lower.shape)
-            block[lower] = block.T[lower] = packed
+            block = np.empty((len(added[place]),) * 2)
+            for row, values in enumerate(np.split(packed, _diagonal_places(len(packed))[:-1] + 1)):
+                block[row, : row + 1] = block[: row + 1, row] = values
             block *= len(self._blocks)  # at worst, all of an output's blocks make the same move
             np.fill_diagonal(block, block.diagonal() + added[place])
             solved[place] = _solve(block, solved[place])
@@ -179,12 +180,17 @@ class Newton:
 
 
 def _solve(matrix: Array, vector: Array) -> Array:
-    """NumPy copies the matrix. SciPy need not, but its import takes longer than a small solve."""
-    if matrix.nbytes < 2**23:
+    """By elimination within the matrix, which is positive definite. NumPy would copy it whole."""
+    if len(matrix) <= _PANEL:
         return np.linalg.solve(matrix, vector)
-    from scipy.linalg import lu_factor, lu_solve
-
-    return np.asarray(lu_solve(lu_factor(matrix.T, overwrite_a=True, check_finite=False), vector))
+    head, rest = slice(_PANEL), slice(_PANEL, None)
+    for right in (matrix[head, rest], vector[head]):
+        right[...] = np.linalg.solve(matrix[head, head], right)
+    for start in range(_PANEL, len(matrix), _PANEL):
+        rows = slice(start, start + _PANEL)
+        matrix[rows, rest] -= matrix[rows, head] @ matrix[head, rest]
+    tail: Array = _solve(matrix[rest, rest], vector[rest] - matrix[rest, head] @ vector[head])
+    return np.append(vector[head] - matrix[head, rest] @ tail, tail)
 
 
 def _thinned(bends: Array, share: float, rng: np.random.Generator) -> Array:

@@ -99,7 +99,7 @@ def moved(inputs: Any, device: torch.device, dtype: torch.dtype) -> Any:
     if isinstance(inputs, Tensor):
         return inputs.to(device, dtype if inputs.is_floating_point() else None)
     if isinstance(inputs, PackedSequence):
-        return inputs.to(device=device, dtype=dtype if inputs.data.is_floating_point() else None)
+        return inputs.to(moved(inputs.data, device, dtype))
     if isinstance(inputs, Mapping):
         return {key: moved(value, device, dtype) for key, value in inputs.items()}
     if isinstance(inputs, list | tuple):
