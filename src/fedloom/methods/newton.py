@@ -182,7 +182,7 @@ class Newton:
 def _solve(matrix: Array, vector: Array) -> Array:
     """By elimination within the matrix, which is positive definite. NumPy would copy it whole."""
     if len(matrix) <= _PANEL:
-        return np.linalg.solve(matrix, vector)
+        return np.asarray(np.linalg.solve(matrix, vector))
     head, rest = slice(_PANEL), slice(_PANEL, None)
     for right in (matrix[head, rest], vector[head]):
         right[...] = np.linalg.solve(matrix[head, head], right)
