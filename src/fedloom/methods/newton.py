@@ -182,7 +182,7 @@ class Newton:
 def _solve(matrix: Array, vector: Array) -> Array:
     """By elimination within the matrix, which is positive definite. NumPy would copy it whole."""
     if len(matrix) <= _PANEL:
-        return np.asarray(np.linalg.solve(matrix, vector))
+        return np.linalg.solve(matrix, vector)
     head, rest = slice(_PANEL), slice(_PANEL, None)
     for right in (matrix[head, rest], vector[head]):
         right[...] = np.linalg.solve(matrix[head, head], right)
@@ -201,4 +201,5 @@ def _thinned(bends: Array, share: float, rng: np.random.Generator) -> Array:
 
 def _diagonal_places(values: int) -> Array:
     """In a lower triangle that is packed row by row."""
-    return np.arange(1, math.isqrt(2 * values) + 1).cumsum() - 1
+    places: Array = np.arange(1, math.isqrt(2 * values) + 1).cumsum() - 1
+    return places
