@@ -26,8 +26,9 @@ def test_a_failed_run_resumes_under_the_same_id(api, company, mlflow_server, tmp
     with pytest.raises(FedloomError, match="in step weigh: Round 1 needs"):
         submit(file, **api.login)
     [failed] = api.results.values()
-    assert failed.tasks[-1] == ("weigh", 1)
-    assert "/data/loans.csv: no such file" in failed.log.rpartition("Executing task")[2]
+    assert [task for task in failed.tasks if task[0] == "weigh"] == [("weigh", 1)] * 2
+    assert "/data/loans.csv: no such file" in failed.logs[failed.tasks.index(("weigh", 1))]
+    assert failed.tasks[-1] == ("next-round", 1)
     [tracked] = client.search_runs(
         [client.get_experiment_by_name("loans").experiment_id], f"tags.`kfp.run_id` = '{failed.id}'"
     )
