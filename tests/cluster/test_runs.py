@@ -67,7 +67,7 @@ def test_a_lost_quorum_ends_the_run_after_two_tries(training):
 
 def test_a_hundred_sites_run_resident_and_get_all_their_pods(training):
     sites = {f"site-{number}": NOWHERE for number in range(100)}  # they would need 40 GB
-    training.write(sites, coordinator={"kubernetes": NOWHERE})
+    training.write(sites)
     run_id = training.start()
 
     def parties():
