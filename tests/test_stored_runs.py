@@ -6,6 +6,7 @@ and never replaces one. Their keys protect nothing but made-up data.
 
 import contextlib
 import json
+import shutil
 import tarfile
 import tempfile
 from pathlib import Path
@@ -16,6 +17,7 @@ import pytest
 from fedloom.config import loading
 from fedloom.exchange.envelope import VERSION
 from fedloom.runners import inline
+from fedloom.runners.folder import history_of
 from tests.support import people
 from tests.support.commands import invoke
 
@@ -38,11 +40,30 @@ def test_a_stored_run_verifies_predicts_tracks_and_trains_on(here, version, mode
     assert "is the model that was published" in invoke("verify", run).out
     pd.testing.assert_frame_equal(predict(mode), pd.read_csv(f"{mode}/expected.csv"), atol=1e-5)
     assert "models:/people/1" in invoke("track", run).out
-    resumed = invoke("run", f"{mode}/people.yaml", "--out", run, "--set=rounds=3", "--json")
+    resume = ["run", f"{mode}/people.yaml", "--out", run, "--set=rounds=3", "--json"]
+    if version == 1 and mode != "vertical":  # it was trained without secure aggregation
+        assert "add the line privacy: {secure_aggregation: false}" in invoke(*resume).error
+        resume.append("--set=privacy.secure_aggregation=false")
+    resumed = invoke(*resume)
     summary = json.loads(resumed.out)
     assert summary["rounds"] == 3
     assert not any(site["rounds_absent"] for site in summary["sites"].values())
     assert "3 rounds form an unbroken chain" in invoke("verify", run).out
+
+
+@pytest.mark.parametrize("finished", [True, False], ids=["finished", "unfinished"])
+def test_a_stored_run_gives_its_best_model_to_start_from(here, finished):
+    with tarfile.open(STORED / "format-1.tar.xz") as archive:
+        archive.extractall(here, filter="data")
+    run = here / "horizontal/run"
+    models = [entry.record.model.hash for entry in history_of(run).entries]
+    if not finished:  # as if it had stopped before it scored round 2
+        shutil.rmtree(run / "model")
+        shutil.rmtree(next(run.rglob("commits/publish")))
+    settings = {"start_from": str(run), "rounds": 1}
+    summary = inline.train(loading.load("horizontal/people.yaml", settings), here / "next")
+    assert summary.start_hash == models[1 if finished else 0]
+    assert summary.privacy.secure_aggregation
 
 
 def test_a_model_of_a_later_format_is_refused_by_name(here):

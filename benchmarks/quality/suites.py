@@ -19,12 +19,13 @@ Cases = Iterator[tuple[str, Callable[[], Figures]]]
 
 SKEWS = {"even": None, "Dirichlet 0.5": 0.5, "Dirichlet 0.1": 0.1}
 BAD_SHARE = 0.4
+_SINGLE = {"weighting": "size", "privacy": {"secure_aggregation": False}}  # they read each update
 BASELINES: dict[str, dict[str, Any]] = {
     "FedAvg": {"weighting": "size"},
     "literal": {"weighting": "ablation"},
-    "median": {"weighting": "size", "aggregation": "median"},
-    "trimmed": {"weighting": "size", "aggregation": {"type": "trimmed_mean", "share": BAD_SHARE}},
-    "Krum": {"weighting": "size", "aggregation": {"type": "multi_krum", "share": BAD_SHARE}},
+    "median": {**_SINGLE, "aggregation": "median"},
+    "trimmed": {**_SINGLE, "aggregation": {"type": "trimmed_mean", "share": BAD_SHARE}},
+    "Krum": {**_SINGLE, "aggregation": {"type": "multi_krum", "share": BAD_SHARE}},
 }
 _WITH_SITES = ("heart", "credit", "wine", "penguins")
 _TABLES = (*_WITH_SITES, "digits", "breast_cancer", "diabetes", "iris", "cultivars")

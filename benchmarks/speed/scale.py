@@ -19,9 +19,9 @@ from fedloom import limits, threads
 from fedloom.config import loading
 from fedloom.exchange.store import Store
 from fedloom.names import COORDINATOR
+from fedloom.parties.marker import party_of
 from fedloom.parties.party import Party
 from fedloom.runners import inline
-from fedloom.runners.folder import party_of
 from fedloom.steps.perform import perform
 
 SITES, MANY_ROWS = sized(((10, 100, 400, limits.MAX_SITES), 10**6), ((3, 12), 1000))

@@ -45,13 +45,18 @@ def by_hand(training_id: str = "", budget: int = 20):
     def sites(name, after, **arguments):
         return [step(name, s, after, training=training, site=s, **arguments) for s in SITES]
 
-    indexed = coordinator("index", sites("register", coordinator("open", [])))
-    with dsl.ParallelFor(list(range(ROUNDS)), parallelism=1):
+    first = min(SITES)
+    shared = step("share_key", first, coordinator("open", []), training=training, site=first)
+    aligned = coordinator("align", sites("register", [shared]))
+    indexed = coordinator("index", sites("mask", aligned, round=0))
+    # One turn is spare, for a round that has lost a site and is tried again.
+    with dsl.ParallelFor(list(range(ROUNDS + 1)), parallelism=1):
         [due] = coordinator("next_round", indexed)
         with dsl.If(due.output > 0):
             weighed = coordinator("weigh", sites("train", [], round=due.output), round=due.output)
             approved = approve(round=due.output, budget=budget).set_caching_options(False)
-            coordinator("aggregate", [approved.after(*weighed)], round=due.output)
+            masked = sites("mask", [approved.after(*weighed)], round=due.output)
+            coordinator("aggregate", masked, round=due.output)
     coordinator("publish", sites("evaluate", coordinator("next_round", [due])))
 
 

@@ -22,10 +22,12 @@ class Step(StrEnum):
     OPEN = auto()
     SHARE_KEY = auto()
     REGISTER = auto()
+    ALIGN = auto()
     INDEX = auto()
     NEXT_ROUND = auto()  # comes before each round and after the last
     TRAIN = auto()
     WEIGH = auto()
+    MASK = auto()
     ROUTE = auto()
     AGGREGATE = auto()
     EVALUATE = auto()
@@ -47,14 +49,15 @@ class Step(StrEnum):
         return sites[:1] if self.actor is Actor.FIRST_SITE else sites
 
 
-_BY_EACH_SITE = {Step.REGISTER, Step.TRAIN, Step.EVALUATE, Step.OFFER, Step.COLLECT}
+_BY_EACH_SITE = {Step.REGISTER, Step.TRAIN, Step.MASK, Step.EVALUATE, Step.OFFER, Step.COLLECT}
 
 
 class Post(StrEnum):
-    """Commits that are not named after a step. `next_round` writes both."""
+    """The coordinator's commits that are not named after a step."""
 
     TURN = auto()
     RECORD = auto()
+    VOID = auto()  # an attempt's secure sum could not be made
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,13 @@ PLANS: dict[ModeName, Plan] = {
     ),
     "hybrid": Plan(setup=_MATCHING, round=(*_ROUTING, Step.AGGREGATE)),
 }
+_SECURE_SETUP = (Step.OPEN, Step.SHARE_KEY, Step.REGISTER, Step.ALIGN, Step.MASK, Step.INDEX)
+_SECURE_ROUND = (Step.TRAIN, Step.WEIGH, Step.MASK, Step.AGGREGATE)
+SECURE_PLANS: dict[ModeName, Plan] = {
+    "horizontal": Plan(_SECURE_SETUP, _SECURE_ROUND),
+    "hybrid": Plan(_SECURE_SETUP, (*_SECURE_ROUND, Step.ROUTE)),  # once the list of sites is final
+}
 
 
 def plan(federation: Federation) -> Plan:
-    return PLANS[federation.mode]
+    return (SECURE_PLANS if federation.sums_securely else PLANS)[federation.mode]

@@ -49,6 +49,10 @@ class Tracked(Frozen):
     experiment_id: str = ""
 
 
+class PrivacySummary(Frozen):
+    secure_aggregation: bool = False
+
+
 class Summary(Frozen):
     status: Literal["finished"] = "finished"
     name: str
@@ -73,6 +77,7 @@ class Summary(Frozen):
     overlap: Overlap | None = None
     giveaways: tuple[str, ...] = ()  # columns that alone all but tell the label
     notes: tuple[str, ...] = ()
+    privacy: PrivacySummary = Field(default_factory=PrivacySummary)
     model_hash: str | None  # None where the sites keep their models
     record_hash: str  # of the last record, which vouches for all before it
     mlflow: Tracked | None = None

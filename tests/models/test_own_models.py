@@ -12,7 +12,8 @@ from fedloom.config import loading
 from fedloom.errors import InputError
 from fedloom.exchange import draft, letter
 from fedloom.models.torch import network as networks
-from fedloom.modes.global_model import aggregating, weighing
+from fedloom.modes.global_model import aggregating
+from fedloom.modes.summing import plain, secure, sending, withheld
 from fedloom.runners.folder import history_of
 from fedloom.runners.inline import train
 from fedloom.steps import aggregate
@@ -85,10 +86,11 @@ def test_tied_frozen_and_bfloat16_weights_survive_and_frozen_ones_do_not_travel(
 def test_a_model_of_many_slices_equals_one_of_a_single_slice(tmp_path, monkeypatch):
     settings = {"model": "mlp", "rounds": 2, "weighting": "size"}
     for aggregation in ("mean", "median", "multi_krum", "fedadam"):
-        federation = people.federation(aggregation=aggregation, **settings)
+        privacy = {"secure_aggregation": aggregation in ("mean", "fedadam")}
+        federation = people.federation(aggregation=aggregation, privacy=privacy, **settings)
         whole = train(federation, tmp_path / aggregation)
         with monkeypatch.context() as patch:
-            for module in (letter, draft, aggregating, aggregate, weighing):
+            for module in (letter, draft, aggregating, aggregate, plain, secure, sending, withheld):
                 patch.setattr(module, "SLICE", 1000)
             patch.setattr(
                 "fedloom.methods.weighting.sketch.Sketch.project",

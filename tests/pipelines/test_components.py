@@ -3,11 +3,13 @@ import runpy
 import pytest
 from kfp import components, dsl
 
-from fedloom.protocol import PLANS
+from fedloom.protocol import PLANS, SECURE_PLANS
 from tests.support import snippets
 from tests.support.services import ROOT
 
-STEPS = sorted({str(step) for plan in PLANS.values() for step in plan.training})
+STEPS = sorted(
+    {str(step) for plan in (*PLANS.values(), *SECURE_PLANS.values()) for step in plan.training}
+)
 
 
 def test_generated_files_match_the_source():

@@ -1,5 +1,4 @@
 import os
-from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
@@ -63,12 +62,12 @@ def test_a_value_that_could_wrap_the_sum_is_refused(value):
         masks.to_words(np.array([value]), 1.0, masks.unit_for(1.0, np.uint32), np.uint32)
 
 
-@given(st.lists(st.tuples(*[st.floats(-1e200, 1e200)] * 3), min_size=1, max_size=4))
+@given(st.lists(st.tuples(*[st.integers(-(2**500), 2**500)] * 3), min_size=1, max_size=4))
 def test_numbers_of_any_size_add_up_exactly(columns):
-    width, rows = masks.Width(size=128, fraction=256), list(zip(*columns, strict=True))
-    sent = [m.mask_exactly(row, width) for m, row in zip(maskers("abc"), rows, strict=True)]
-    for total, values in zip(width.total(sent, len(columns)), columns, strict=True):
-        assert abs(total - sum(map(Fraction, values))) <= Fraction(2, 2**256)
+    rows = zip(*columns, strict=True)
+    sent = [masker.mask_exactly(row, 64) for masker, row in zip(maskers("abc"), rows, strict=True)]
+    total = sum(int.from_bytes(part, "little") for part in sent)
+    assert masks.digits(total, len(columns), 64) == list(map(sum, columns))
 
 
 @given(

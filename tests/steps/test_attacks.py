@@ -1,5 +1,6 @@
 """One test for each attack. It is refused and named, and the model is as if the site were away."""
 
+import functools
 import shutil
 from dataclasses import replace
 
@@ -23,24 +24,38 @@ from tests.support.stepping import Stepper, replaced
 ROUND = 2
 
 
-def before_round_2(folder, mode="horizontal"):
-    steps = Stepper(people.federation(mode, rounds=3, validation=0), folder).set_up()
+def before_round_2(folder, mode="horizontal", privacy=None):
+    federation = people.federation(mode, rounds=3, validation=0, privacy=privacy)
+    steps = Stepper(federation, folder).set_up()
     steps.round()
     steps.do("next_round")
     return steps
 
 
-@pytest.fixture(scope="module")
-def without_b(tmp_path_factory):
-    steps = before_round_2(tmp_path_factory.mktemp("reference"))
-    steps.round(skip=["b"])
-    return steps.finish().model_hash
+in_the_open = pytest.mark.parametrize("privacy", [people.PLAIN], ids=["plain"])
 
 
 @pytest.fixture
-def steps(tmp_path):
+def privacy():
+    return {}
+
+
+@pytest.fixture(scope="module")
+def without_b(tmp_path_factory):
+    @functools.cache
+    def model_hash(secure):
+        folder = tmp_path_factory.mktemp("reference")
+        steps = before_round_2(folder, privacy={"secure_aggregation": secure})
+        steps.round(skip=["b"])
+        return steps.finish().model_hash
+
+    return model_hash
+
+
+@pytest.fixture
+def steps(tmp_path, privacy):
     """Sites a and c have uploaded for round 2."""
-    steps = before_round_2(tmp_path / "run")
+    steps = before_round_2(tmp_path / "run", privacy=privacy)
     steps.do("train", ROUND, skip=["b"])
     return steps
 
@@ -48,14 +63,13 @@ def steps(tmp_path):
 @pytest.fixture
 def refused(steps, without_b):
     def check(*words):
-        steps.do("weigh", ROUND)
-        steps.do("aggregate", ROUND)
+        steps.phase(steps.coordinator.plan.round[1:], ROUND)
         summary = steps.finish()
         site = summary.sites["b"]
         assert site.rounds_absent == (ROUND,)
         assert all(str(word) in site.absences[ROUND] for word in words), site.absences
         assert site.trust > 0.99
-        assert summary.model_hash == without_b
+        assert summary.model_hash == without_b(steps.federation.sums_securely)
 
     return check
 
@@ -102,7 +116,7 @@ def test_a_cut_message(steps, refused):
 )
 def test_a_changed_or_cut_payload(steps, refused, damage):
     uploaded(steps)
-    [file] = steps.payloads("b", "update")
+    [file] = steps.payloads("b", "turned")
     file.write_bytes(damage(file.read_bytes()))
     refused(file, "its hash is not the signed one")
 
@@ -149,17 +163,20 @@ def test_a_message_past_the_size_limit(steps, refused):
     refused("over the limit of 67,108,864")
 
 
+@in_the_open
 def test_wrong_shapes(steps, refused):
     upload_with(steps, "update", lambda update: update[:-1])
     refused("its update has 125 values, not 126")
 
 
+@in_the_open
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_an_update_with_nan_or_infinity(steps, refused, value):
     upload_with(steps, "update", lambda update: np.r_[update[:-1], np.float32(value)])
     refused("its update holds NaN or infinity")
 
 
+@in_the_open
 def test_huge_values(steps, refused):
     upload_with(steps, "update", lambda update: update * np.float32(1e30))
     refused("its update holds huge values")
@@ -195,6 +212,7 @@ def test_an_upload_replaced_after_it_was_weighed(steps):
     steps.parties["b"].box.draft("train", ROUND).commit(
         Upload(held_out=None, size=1), [COORDINATOR]
     )
+    steps.do("mask", ROUND)
     with pytest.raises(VerificationError, match="was replaced after it was weighed"):
         steps.do("aggregate", ROUND)
 

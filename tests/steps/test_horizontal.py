@@ -205,7 +205,10 @@ def test_a_new_weighting_rule_needs_only_its_row(tmp_path, monkeypatch):
 def test_each_aggregation_trains(tmp_path, aggregation):
     table = people.population(750)
     sites = {f"s{n}": table[n::5] for n in range(5)}
-    federation = people.federation(sites=sites, aggregation=aggregation, weighting="size", rounds=5)
+    privacy = {"secure_aggregation": aggregation == "fedadam"}
+    federation = people.federation(
+        sites=sites, aggregation=aggregation, weighting="size", rounds=5, privacy=privacy
+    )
     mean = train(people.federation(sites=sites, weighting="size", rounds=5), tmp_path / "mean")
     summary = train(federation, tmp_path / "other")
     assert summary.metrics["validation"]["auc"] > 0.9

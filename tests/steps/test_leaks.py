@@ -112,6 +112,9 @@ def test_a_site_learns_of_the_others_only_size_weight_trust_and_absences(tmp_pat
     }
     assert {step for sender, step in readable if sender != "a"} == {
         "open",
+        "register",  # a neighbour's row count, and the key of their masks
+        "align",
+        "weigh",  # the list of the sum
         "index",
         "turn",
         "aggregate",

@@ -8,6 +8,7 @@ from fedloom.config import loading
 
 MODES = ("horizontal", "vertical", "hybrid")
 SITES = ("a", "b", "c")
+PLAIN = {"secure_aggregation": False}  # as `privacy`
 NUMBERS = [f"x{n}" for n in range(5)]
 COLUMNS = {"a": ["x0", "x1"], "b": ["x2", "x3"], "c": ["x4", "colour"]}
 

@@ -109,11 +109,11 @@ def _verify_records(coordinator: "Party", *, offline: bool) -> None:
 
 def _party(training: Path, training_id: str | None, name: str) -> "Party":
     from fedloom.config import loading
+    from fedloom.parties import marker
     from fedloom.parties.party import join
-    from fedloom.runners import folder
 
     if not training.is_file():
-        return folder.party_of(training).adopting_job()
+        return marker.party_of(training)
     if training_id is None:
         raise InputError("With a federation file, say which training: --training-id.")
     return join(loading.load(training), name, training_id).adopting_job()

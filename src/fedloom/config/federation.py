@@ -20,6 +20,7 @@ from fedloom.names import COORDINATOR, listed
 from fedloom.storage import is_url
 
 ModeName = Literal["horizontal", "vertical", "hybrid"]
+OPT_OUT = "privacy: {secure_aggregation: false}"
 _ROUTING_WEIGHTINGS = ("equal", "size", "contribution")
 
 
@@ -66,6 +67,11 @@ class Mlflow(Frozen):
         return alias
 
 
+class Privacy(Frozen):
+    secure_aggregation: bool = True
+    min_sites: int | None = Field(None, ge=2, le=10)  # of real weight, in a secure sum
+
+
 class Federation(Frozen):
     name: Name
     mode: ModeName = "horizontal"
@@ -96,6 +102,7 @@ class Federation(Frozen):
     aggregation: Aggregation = Field(default_factory=Aggregation)
     pair_threshold: float | None = Field(None, ge=0)
 
+    privacy: Privacy = Field(default_factory=Privacy)
     share_labels: bool = False
     share_models: bool | None = None  # None: the runner decides
     scores_to: Texts = ()
@@ -152,6 +159,13 @@ class Federation(Frozen):
             raise ValueError(f"quorum is {self.quorum}, but there are {len(self.sites)} sites")
         if self.training.correct_drift and self.aggregation.type != "mean":
             raise ValueError("training.correct_drift needs aggregation: mean")
+        if self.sums_securely and self.aggregation.type not in ("mean", "fedadam"):
+            raise ValueError(
+                f"aggregation: {self.aggregation.type} needs each site's own update, which secure "
+                f"aggregation hides. If all sites agree to show theirs, add the line {OPT_OUT}"
+            )
+        if (least := self.privacy.min_sites or 0) > len(self.sites):
+            raise ValueError(f"privacy.min_sites is {least}, but there are {len(self.sites)} sites")
         if strangers := [name for name in self.scores_to if name not in self.sites]:
             raise ValueError(f"scores_to names {listed(strangers)}, which is not a site")
         if unusable := [key for key, used in self._foreign_keys().items() if used]:
@@ -196,9 +210,19 @@ class Federation(Frozen):
         return self.mode != "vertical"
 
     @property
+    def sums_securely(self) -> bool:
+        """A sum of one site hides nothing, and vertical sites send no updates."""
+        return self.privacy.secure_aggregation and self.has_global_model and len(self.sites) > 1
+
+    @property
+    def min_sites(self) -> int:
+        """With three in a sum, a site that helps the coordinator still sees no other alone."""
+        return self.privacy.min_sites or (3 if len(self.sites) > 3 else 2)
+
+    @property
     def needed(self) -> int:
         """How many sites a round needs."""
-        return self.quorum or len(self.sites) // 2 + 1
+        return max(self.quorum or len(self.sites) // 2 + 1, self.min_sites * self.sums_securely)
 
     @property
     def recipe(self) -> Recipe:

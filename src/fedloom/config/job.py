@@ -14,6 +14,7 @@ from fedloom.config.values import is_hook
 
 Settings = dict[str, str]  # flat, with dotted keys
 
+SECURE = "privacy.secure_aggregation"
 _SHARED = {
     "name",
     "mode",
@@ -47,6 +48,8 @@ def job(federation: Federation) -> Settings:
     for name, site in federation.sites.items():
         for key, value in _leaves(site, {"max_rows", "weight"}, defaults=False):
             settings[f"sites.{name}.{key}"] = _text(value)
+    if federation.sums_securely:  # spelt out, so that a job that lacks it is not taken for one
+        settings |= {SECURE: "true", "privacy.min_sites": str(federation.min_sites)}
     if federation.start_from and not federation.start_from.startswith("models:/"):
         settings["start_from"] = "a folder"  # its path is local
     return settings
@@ -58,6 +61,7 @@ def parameters(federation: Federation, job: Settings) -> Settings:
     recipe = federation.recipe
     values |= {f"training.{f.name}": getattr(recipe, f.name) for f in dataclasses.fields(recipe)}
     values |= {"sites": tuple(federation.sites), "quorum": federation.needed}
+    values[SECURE] = federation.sums_securely
     shown = {key: _text(value) for key, value in values.items() if value not in (None, (), {})}
     return shown | job
 

@@ -108,8 +108,10 @@ class Labels:
     def encoded(self, target: Target) -> Floats:
         if self.names is None:
             return (self.values - target.mean) / target.deviation
-        known = {spelling.value_key(name): index for index, name in enumerate(target.classes)}
-        return self._numbered(known, "a class that the model does not know", target.classes)
+        names = target.classes + target.left_out
+        known = {spelling.value_key(name): index for index, name in enumerate(names)}
+        numbers = self._numbered(known, "a class that the model does not know", target.classes)
+        return np.where(numbers < len(target.classes), numbers, np.nan)
 
     def _numbered(self, known: Mapping[str, int], fault: str, classes: Sequence[str]) -> Floats:
         names = self.names or ()

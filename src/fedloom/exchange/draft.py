@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,9 @@ from fedloom.exchange.letter import SLICE, body_of
 from fedloom.exchange.store import Store
 from fedloom.frozen import Frozen
 
+# Raises unless a message may go to its readers, and each payload to its own.
+Admit = Callable[[Frozen, Collection[str], Mapping[str, Collection[str]]], None]
+
 
 class Draft:
     def __init__(
@@ -28,9 +31,10 @@ class Draft:
         binding: Binding,
         private: PrivateKey,
         directory: Mapping[str, PublicKey],
+        admit: Admit | None,
     ) -> None:
         self._store, self._address, self._binding = store, address, binding
-        self._private, self._directory = private, directory
+        self._private, self._directory, self._admit = private, directory, admit
         self._audiences: dict[frozenset[str], tuple[int, bytes]] = {}
         self._wrapped: list[dict[str, str]] = []
         self._payloads: dict[str, Attachment] = {}
@@ -51,9 +55,16 @@ class Draft:
     def attach_message(self, name: str, to: Iterable[str], message: Frozen) -> None:
         self._attach_bytes(name, to, message.model_dump_json().encode())
 
+    def attach_secret(self, name: str, to: Iterable[str]) -> None:
+        """A payload with no content. Its key, which only these readers have, is the secret."""
+        self._attach(name, to, ())
+
     def commit(self, message: Frozen, to: Iterable[str]) -> bool:
         """False if another copy of the step was first. Then its result stands, and ours goes."""
         audience, key = self._audience([self._address.sender, *to])
+        if self._admit:
+            readers = {name: self._wrapped[p.audience] for name, p in self._payloads.items()}
+            self._admit(message, self._wrapped[audience], readers)
         body = body_of(type(message))(
             at=time.time(), seconds=time.monotonic() - self._started, message=message
         )

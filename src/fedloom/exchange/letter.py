@@ -51,28 +51,16 @@ def blaming(store: Store, path: str) -> Iterator[None]:
         ) from None
 
 
-class Letter(Generic[M]):
+class Payloads:
+    """Those of a commit, for a party that need not be able to read its message."""
+
     def __init__(
-        self,
-        store: Store,
-        address: Address,
-        commit: Verified,
-        kind: type[M],
-        reader: tuple[str, PrivateKey],
+        self, store: Store, address: Address, commit: Verified, reader: tuple[str, PrivateKey]
     ) -> None:
         self.address = address
         self.digest = commit.digest
         self._store, self._commit, self._reader = store, commit, reader
         self._keys: dict[int, bytes] = {}
-        with blaming(store, address.path):
-            key = self._key(commit.header.audience)
-            if (kind, key) not in commit.opened:
-                plain = envelope.decrypt(key, commit.header.binding.context("body"), commit.body)
-                commit.opened[kind, key] = body_of(kind).model_validate_json(bytes(plain))
-        body: Body[M] = commit.opened[kind, key]
-        self.message: M = body.message
-        self.at = body.at
-        self.seconds = body.seconds
 
     @cached_property
     def size(self) -> int:
@@ -114,6 +102,10 @@ class Letter(Generic[M]):
         with blaming(self._store, self.address.path):
             return kind.model_validate_json(content)
 
+    def secret(self, payload: str) -> bytes:
+        with blaming(self._store, self.address.path):
+            return self._key(self._attachment(payload).audience)
+
     def discard(self, payload: str) -> None:
         """Deletes a payload of one's own."""
         attachment = self._attachment(payload)
@@ -143,8 +135,7 @@ class Letter(Generic[M]):
         attachment = self._attachment(payload)
         if index >= len(attachment.chunks):
             raise self.malformed(f"its {payload} is shorter than it says")
-        with blaming(self._store, self.address.path):
-            key = self._key(attachment.audience)
+        key = self.secret(payload)
         path = self.address.chunk_path(payload, attachment.token, index)
         with blaming(self._store, path):
             sealed = self._store.get(path, envelope.MAX_SEALED_CHUNK_BYTES)
@@ -159,3 +150,24 @@ class Letter(Generic[M]):
         if audience not in self._keys:
             self._keys[audience] = self._commit.key(audience, *self._reader)
         return self._keys[audience]
+
+
+class Letter(Payloads, Generic[M]):
+    def __init__(
+        self,
+        store: Store,
+        address: Address,
+        commit: Verified,
+        kind: type[M],
+        reader: tuple[str, PrivateKey],
+    ) -> None:
+        super().__init__(store, address, commit, reader)
+        with blaming(store, address.path):
+            key = self._key(commit.header.audience)
+            if (kind, key) not in commit.opened:
+                plain = envelope.decrypt(key, commit.header.binding.context("body"), commit.body)
+                commit.opened[kind, key] = body_of(kind).model_validate_json(bytes(plain))
+        body: Body[M] = commit.opened[kind, key]
+        self.message: M = body.message
+        self.at = body.at
+        self.seconds = body.seconds

@@ -7,10 +7,10 @@ from fedloom import limits
 from fedloom.errors import FedloomError
 from fedloom.exchange import envelope
 from fedloom.exchange.address import Address, PayloadName, parse_chunk_name, prefix
-from fedloom.exchange.draft import Draft
+from fedloom.exchange.draft import Admit, Draft
 from fedloom.exchange.envelope import Binding, Verified
 from fedloom.exchange.keys import PrivateKey, PublicKey
-from fedloom.exchange.letter import Letter, M, blaming
+from fedloom.exchange.letter import Letter, M, Payloads, blaming
 from fedloom.exchange.store import Store
 from fedloom.names import COORDINATOR, party_title
 from fedloom.protocol import Step
@@ -30,15 +30,18 @@ class Mailbox:
         owner: str,
         private: PrivateKey,
         directory: Mapping[str, PublicKey],
+        gate: Admit | None = None,
     ) -> None:
         self.store, self.training, self.owner = store, training, owner
-        self._private, self._directory = private, directory
+        self._private, self._directory, self._gate = private, directory, gate
         self._opening = ""
         self._last_opened: dict[tuple[str, str], tuple[object, Letter[Any]]] = {}
 
     def draft(self, step: str, round: int = 0, attempt: int = 0, batch: str = "") -> Draft:
         address = Address(self.owner, step, round, attempt, batch)
-        return Draft(self.store, address, self._binding(address), self._private, self._directory)
+        return Draft(
+            self.store, address, self._binding(address), self._private, self._directory, self._gate
+        )
 
     def has(self, address: Address) -> bool:
         """Whether any file stands there. It is verified when it is read."""
@@ -70,6 +73,12 @@ class Mailbox:
         if letter is None:
             raise self._missing(address)
         return letter
+
+    def payloads(self, address: Address) -> Payloads:
+        commit = self.verified(address)
+        if commit is None:
+            raise self._missing(address)
+        return Payloads(self.store, address, commit, (self.owner, self._private))
 
     def rounds(self, sender: str, step: str) -> list[int]:
         """The rounds for which some file stands in the step's place, verified or not."""

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 from fedloom import limits
 from fedloom.data.schema import FeatureProfile, Features, Target, TargetProfile
 from fedloom.errors import ChangedError, public_reason
+from fedloom.exchange.address import Address
 from fedloom.frozen import Frozen
 from fedloom.methods.metrics import Metrics, Sum, Tally
 from fedloom.methods.paired import Paired
@@ -60,7 +61,11 @@ class SharedModel(Frozen):
 
 
 class Registration(Frozen):
-    """Payloads: `ids`, the sorted pseudonyms, and the site's own `receipt`."""
+    """Payloads: `ids`, the sorted pseudonyms, and the site's own `receipt`.
+
+    Under secure sums its profiles hold only names. The site keeps the whole as `statistics`, and
+    its neighbours get its `rows` and their `pair` keys.
+    """
 
     holding: SiteCounts
     features: FeatureProfile | None  # a vertical site keeps it to itself
@@ -74,6 +79,16 @@ class Registration(Frozen):
     def all_notes(self, *, warm: bool) -> tuple[str, ...]:
         """A model to start from brings its own columns."""
         return self.notes if warm else self.notes + self.column_notes
+
+
+class Alignment(Frozen):
+    """What the set-up's secure sum holds, in this order."""
+
+    statistics: dict[str, tuple[str, ...]]  # by the column's key
+
+
+class Totals(Frozen):
+    values: tuple[tuple[str, str, str], ...]  # column, statistic, and the sum in hexadecimal
 
 
 class Receipt(Frozen):
@@ -169,6 +184,7 @@ class Turn(Frozen):
 
     number: int = Field(ge=0)  # 0 stands for set-up and is never posted
     round: int = Field(ge=0)  # to train, or the last one trained if `stop`
+    attempt: int = Field(0, ge=0)  # how many of this round's secure sums were void
     stop: bool = False
     early: bool = False
     best: int | None = None  # so far
@@ -181,13 +197,17 @@ class Turn(Frozen):
     def rounds_done(self) -> int:
         return self.round if self.stop else self.round - 1
 
+    def place(self, sender: str, step: Step) -> Address:
+        """Of a commit in this turn. An upload serves all attempts, but each has its own weights."""
+        return Address(sender, step, self.round, self.attempt * (step in (Step.WEIGH, Step.MASK)))
+
     @property
-    def answering_step(self) -> str:
+    def answering_step(self) -> Step:
         """With which the sites answer it."""
         return Step.EVALUATE if self.stop else Step.TRAIN
 
     @property
-    def closing_step(self) -> str:
+    def closing_step(self) -> Step:
         """After which no further answer counts."""
         return Step.PUBLISH if self.stop else Step.WEIGH
 
@@ -204,22 +224,37 @@ class Failure(Frozen):
         return cls(reason=reason, fatal=isinstance(error, ChangedError))
 
 
+class ShownTally(Tally):
+    """What a site shows of a tally under secure sums: its figures, and the sums that are such."""
+
+    figures: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")], Sum | None] = Field(
+        max_length=100
+    )
+
+
 class Scored(Frozen):
     """A site's view of the model that it was given, on its held-out rows."""
 
-    held_out: Tally | None
+    held_out: ShownTally | Tally | None
     without: Paired | None = None  # vertical: the joint model against one without this site
     loss_without: Sum | None = None  # not read; stored trainings have it
 
 
 class Upload(Scored):
-    """Payloads: `update` and `evidence`; masked `gradients`; the site's own `state` and `model`."""
+    """Payloads: `update` and `evidence`, or under secure sums the evidence as `turned`; masked
+    `gradients`; the site's own `state` and `model`.
+    """
 
     size: float = Field(ge=0, le=limits.MAX_ROWS)  # its training rows, by their weights
     nonce: Nonce | None = None  # of the pads
     gain: Sum | None = None  # vertical: how far its own model beats the label prior
     length: int = Field(0, ge=0, le=limits.MAX_PAYLOAD_BYTES)  # vertical: of its model
     disagreement: Paired | None = None  # once: how far its labels are from the other holders'
+    # Under secure sums: the update's length, a bound on its other values, and once, what the site
+    # finds of its columns beside the total.
+    norm: float = Field(0.0, ge=0, le=limits.MAX_STATISTIC)
+    peak: float = Field(0.0, ge=0, le=2 * limits.MAX_STATISTIC)
+    notes: tuple[Sentence, ...] = Field((), max_length=2 * limits.MAX_COLUMNS)
 
 
 class Leads(Frozen):
@@ -230,8 +265,9 @@ class Leads(Frozen):
 
 
 class Evaluation(Scored):
-    alone: Tally | None = None
+    alone: ShownTally | Tally | None = None
     leads: dict[int, Leads] = Field(default_factory=dict, max_length=2)  # by round
+    masked: str = ""  # under secure sums: the rest of `held_out`
     rounds: int  # that the site's copy of the file allowed at the time
 
 
@@ -240,6 +276,30 @@ class Share(Frozen):
     trust: float
     scale: float = 1.0  # by which its update is clipped
     contribution: float | None = None
+
+
+class Call(Frozen):
+    """The list of one attempt's secure sum, which `weigh` sends to the sites as `call`."""
+
+    factors: dict[str, Annotated[float, Field(gt=0)]]  # on each site's update
+    says: dict[str, Annotated[float, Field(gt=0, le=1.01)]]  # on each site's tally
+    unit: float = Field(gt=0)  # of a word of the trained weights
+    rest_unit: float = Field(gt=0)  # of the buffers, or whatever else follows them
+
+    @property
+    def sites(self) -> list[str]:
+        return sorted({*self.factors, *self.says})
+
+
+class Masked(Frozen):
+    """A site's part of a secure sum. Payloads: `update` and `rest`; in set-up, `statistics`."""
+
+    call: str  # the hash of the commit that asked for it
+    scores: str = ""  # its tally, in base64
+
+
+class Void(Frozen):
+    lost: dict[str, str]  # the sites that the round's next attempt goes without, and why
 
 
 class RoundWeights(Frozen):
@@ -253,6 +313,7 @@ class RoundWeights(Frozen):
     # For `route`: each site's weight in [0, 1], and the round of each upload to add up.
     routing: dict[str, float] = Field(default_factory=dict)
     senders: dict[str, int] = Field(default_factory=dict)
+    call: Call | None = None
     notes: tuple[str, ...] = ()
 
 

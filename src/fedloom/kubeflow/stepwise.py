@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from fedloom.config.federation import Federation
 from fedloom.kubeflow import tasks
@@ -28,7 +29,7 @@ def answer(seat: Seat, step: str, round: int) -> None:
             return
         seat.ledger.add(seat.name, DEATHS, step)
         try:
-            perform(step, seat.join(), round)
+            perform(step, replace(seat.join(), short_lived=True), round)
         finally:
             seat.ledger.clear(seat.name, DEATHS, step)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from fedloom.config.federation import Federation
 from fedloom.data.schema import Features, Target
+from fedloom.data.schema.sums import Sums
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.messages import (
     Index,
@@ -50,7 +51,11 @@ class Assembly(Protocol):
         """All that the coordinator is told, and the columns that the site keeps to itself."""
 
     def columns(
-        self, registrations: Mapping[str, Registration], target: Target, earlier: Earlier | None
+        self,
+        registrations: Mapping[str, Registration],
+        target: Target,
+        earlier: Earlier | None,
+        total: Sums | None,
     ) -> tuple[Features | None, tuple[str, ...], list[str]]:
         """The shared columns, if there are any; those that give the label away; and notes."""
 

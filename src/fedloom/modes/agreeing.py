@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fedloom import modes
 from fedloom.config.federation import Federation
 from fedloom.data.schema import Features, Target, agreement
+from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Registration
 from fedloom.parties import start
@@ -20,14 +21,17 @@ class Agreed(NamedTuple):
     notes: tuple[str, ...]
 
 
-def agree(federation: Federation, registrations: Mapping[str, Registration]) -> Agreed:
+def agree(
+    federation: Federation, registrations: Mapping[str, Registration], total: Sums | None = None
+) -> Agreed:
+    """`total` is the secure sum of the numbers that the registrations then lack."""
     for site, given in registrations.items():
         check_row_count(federation, site, given.holding)
     labels = {site: given.target for site, given in registrations.items() if given.target}
     if not labels:
         raise InputError(f"No site has the label '{federation.label}'.")
     target, notes = agreement.agree_target(
-        labels, federation.task, federation.label, list(federation.classes)
+        labels, federation.task, federation.label, list(federation.classes), total
     )
     address = federation.start_from
     earlier = start.find(federation, address) if address else None
@@ -36,5 +40,10 @@ def agree(federation: Federation, registrations: Mapping[str, Registration]) -> 
         agreement.require_classes(target, labels)
     elif address:
         notes.append(f"{address} does not exist yet, so training started cold.")
-    features, giveaways, more = modes.assembly(federation).columns(registrations, target, earlier)
+    if earlier is None and federation.sums_securely and federation.model.type != "custom":
+        target, left_out = agreement.without_rare_classes(target, labels, total)
+        notes += left_out
+    features, giveaways, more = modes.assembly(federation).columns(
+        registrations, target, earlier, total
+    )
     return Agreed(features, target, earlier, giveaways, (*notes, *more))

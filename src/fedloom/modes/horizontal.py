@@ -4,12 +4,13 @@ from typing import Any
 
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.messages import Scored, Turn, Upload
+from fedloom.methods import weighting
 from fedloom.methods.metrics import Tally
 from fedloom.models.torch import building, evidence
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
+from fedloom.modes import summing
 from fedloom.modes.global_model import updating
-from fedloom.names import COORDINATOR
 from fedloom.parties import losses, networks
 from fedloom.parties.local import local
 from fedloom.parties.party import Party, remembered
@@ -20,8 +21,8 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
     examples = local(party).training
     network = networks.global_model(party, turn.round - 1)
     held_out = score(party, network)
-    attach_update(party, network, examples, turn, draft)
-    return Upload(held_out=held_out, size=len(examples))
+    upload = Upload(held_out=held_out, size=len(examples))
+    return with_update(party, network, examples, turn, draft, upload)
 
 
 def evaluate(party: Party, turn: Turn) -> Scored:
@@ -40,9 +41,9 @@ def score(party: Party, network: Network, weights: Any = None) -> Tally | None:
     return networks.tally(party, network, held_out, weights)
 
 
-def attach_update(
-    party: Party, network: Network, examples: Examples, turn: Turn, draft: Draft
-) -> None:
+def with_update(
+    party: Party, network: Network, examples: Examples, turn: Turn, draft: Draft, upload: Upload
+) -> Upload:
     seed, round = party.federation.seed, turn.round
     building.seed_everything(derive(seed, party.name, round, "evidence"))
     found = evidence.gather(
@@ -54,9 +55,10 @@ def attach_update(
         batch_size=party.federation.recipe.batch_size,
         cache=_profile_cache(party),
     )
-    draft.attach_arrays("evidence", [COORDINATOR], found)
+    if party.federation.weighting in weighting.WITHOUT_PROFILES:
+        found = {name: values * (name == "gradients") for name, values in found.items()}
     update = updating.update(party, network, examples, turn, draft)
-    draft.attach_vector("update", [COORDINATOR], update)
+    return summing.of(party.federation).send_update(party, draft, turn, upload, update, found)
 
 
 @remembered

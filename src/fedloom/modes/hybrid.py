@@ -27,14 +27,14 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
     own = metrics.as_targets(data.training.labels, party.classes)
     predicted = metrics.predictions(scoring.scores(network, data.training), party.classes)
     gradients = np.zeros((len(data.held), network.outputs))
-    gradients[~data.held] = predicted - own
-    nonce = channel(party).send(draft, gradients, ~data.held)
-    draft.attach_vector("state", [party.name], blinding.to_words(gradients[~data.held]))
+    gradients[data.trains] = predicted - own
+    nonce = channel(party).send(draft, gradients, data.trains)
+    draft.attach_vector("state", [party.name], blinding.to_words(gradients[data.trains]))
 
     labels, weights, apart = _corrected(party, own, turn.standing.get(party.name))
     examples = data.training.retargeted(labels, weights)
-    horizontal.attach_update(party, network, examples, turn, draft)
-    return Upload(held_out=held_out, size=float(weights.sum()), nonce=nonce, disagreement=apart)
+    upload = Upload(held_out=held_out, size=float(weights.sum()), nonce=nonce, disagreement=apart)
+    return horizontal.with_update(party, network, examples, turn, draft, upload)
 
 
 def evaluate(party: Party, turn: Turn) -> Scored:
@@ -59,7 +59,7 @@ def _corrected(
     party: Party, own: NDArray[np.float64], last_round: int | None
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], Paired | None]:
     """Labels and row weights from the site's last round and, after round 1, its disagreement."""
-    training = ~local(party).held
+    training = local(party).trains
     if last_round is None:
         return own, targets.row_weights(occurrences(party)[training]), None
     upload = party.box.read(Address(party.name, Step.TRAIN, last_round), Upload)

@@ -12,7 +12,7 @@ def at_site(party: Party, turn: Turn) -> None:
     needed = modes.learning(party.federation).needed_payloads(party.name, turn)
 
     def spent(name: PayloadName) -> bool:
-        if name.step == Step.TRAIN:
+        if name.step in (Step.TRAIN, Step.MASK):
             return name.round <= turn.rounds_done and (name.round, name.payload) not in needed
         return name.step == Step.REGISTER and name.payload == "ids"
 

@@ -9,10 +9,12 @@ from fedloom.concurrency import overlapped
 from fedloom.errors import ChangedError, FedloomError, VerificationError
 from fedloom.exchange.address import Address
 from fedloom.exchange.letter import Letter
-from fedloom.exchange.messages import Failure, Scored, Turn
+from fedloom.exchange.messages import Call, Failure, Masked, Scored, ShownTally, Turn, Void
 from fedloom.methods.metrics import Tally
 from fedloom.names import COORDINATOR
+from fedloom.parties import rounds
 from fedloom.parties.party import Party
+from fedloom.protocol import Post, Step
 
 log = logging.getLogger("fedloom")
 S = TypeVar("S", bound=Scored)
@@ -21,6 +23,14 @@ T = TypeVar("T")
 
 class QuorumError(FedloomError):
     """Too few sites took part. Nothing was committed, so a resume tries the round again."""
+
+
+class LostError(FedloomError):
+    """A secure sum cannot be made. With no site to blame, `reason` ends the run."""
+
+    def __init__(self, lost: Mapping[str, str], reason: str = "") -> None:
+        super().__init__(reason)
+        self.lost = lost
 
 
 @dataclass
@@ -44,7 +54,11 @@ def take(
 ) -> Attendance[S, T]:
     """`inspect` raises VerificationError to leave a site out."""
 
+    barred = {} if turn.stop else _lost_before(party, turn)
+
     def call(site: str) -> tuple[Letter[S], T] | str:
+        if site in barred:
+            return barred[site]
         try:
             letter = party.box.find(Address(site, step, turn.round), kind)
             if letter is None:
@@ -72,9 +86,57 @@ def take(
     return attendance
 
 
+def take_masks(
+    party: Party, turn: Turn, call: Call, inspect: Callable[[Letter[Masked]], None]
+) -> dict[str, Letter[Masked]]:
+    """Of all the listed sites. With one missing, the others' masks would not cancel."""
+    letters, lost = {}, {}
+    for site in call.sites:
+        try:
+            if letter := party.box.find(turn.place(site, Step.MASK), Masked):
+                inspect(letter)
+                letters[site] = letter
+            else:
+                lost[site] = _reason(party, site, Step.MASK, turn)
+        except VerificationError as error:
+            lost[site] = error.public
+    if lost:
+        raise LostError(lost)
+    return letters
+
+
+def void(party: Party, turn: Turn, error: LostError) -> None:
+    """Gives the attempt up. Raises unless the next one can go on without the lost sites."""
+    left = len(rounds.weights(party, turn.round).shares) - len(error.lost)
+    goes_on = bool(error.lost) and left >= party.federation.needed
+    lost = {**_lost_before(party, turn), **error.lost} if goes_on else {}  # a resume asks all again
+    party.box.draft(Post.VOID, turn.round, turn.attempt).commit(Void(lost=lost), [])
+    if not error.lost:
+        raise error
+    if not goes_on:
+        raise QuorumError(
+            f"Round {turn.round} needs {party.federation.needed} of {len(party.sites)} sites and "
+            f"has {left}. {describe(error.lost)}"
+        )
+    log.warning("Round %d is tried again. %s", turn.round, describe(error.lost))
+
+
+def _lost_before(party: Party, turn: Turn) -> dict[str, str]:
+    if not turn.attempt:
+        return {}
+    address = Address(COORDINATOR, Post.VOID, turn.round, turn.attempt - 1)
+    return party.box.read(address, Void).message.lost
+
+
 def check_tally(party: Party, letter: Letter[S], tally: Tally | None) -> None:
-    held_out = party.index.holdings[letter.address.sender].held_out_rows
-    if tally is not None and not (tally.fits(party.classes) and tally.rows <= held_out):
+    if tally is None:
+        return
+    shaped = tally.fits(party.classes)
+    if party.federation.sums_securely:
+        shaped = (
+            isinstance(tally, ShownTally) and "loss" in tally.sums and tally.weight <= tally.rows
+        )
+    if not (shaped and tally.rows <= party.index.holdings[letter.address.sender].held_out_rows):
         raise letter.malformed("its scores do not fit the classes and rows that it registered")
 
 

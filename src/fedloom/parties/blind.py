@@ -16,11 +16,18 @@ from fedloom.exchange.messages import GroupKey, Routing, Upload
 from fedloom.methods import blinding, routing, targets
 from fedloom.methods.paired import Paired
 from fedloom.names import COORDINATOR, payload_for
-from fedloom.parties.party import Party
+from fedloom.parties.party import Party, remembered
 from fedloom.protocol import Step
 
 if TYPE_CHECKING:
     from fedloom.data.rows import Rows
+
+
+@remembered
+def group_key(party: Party) -> bytes:
+    """All sites have it, and the coordinator does not."""
+    shared = party.box.read(Address(party.sites[0], Step.SHARE_KEY), GroupKey).message
+    return bytes.fromhex(shared.key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +51,8 @@ class Channel:
 
     @classmethod
     def of(cls, party: Party, rows: "Rows", batch: str = "") -> Self:
-        shared = party.box.read(Address(party.sites[0], Step.SHARE_KEY), GroupKey).message
         # A batch has pseudonyms of its own, so the coordinator cannot follow a person across.
-        key = blinding.subkey(bytes.fromhex(shared.key), "batch", batch)
+        key = blinding.subkey(group_key(party), "batch", batch)
         names = blinding.pseudonyms(key, [] if rows.ids is None else rows.ids.tolist())
         order = routing.sorting_order(names)
         return cls(party.name, party.sites, key, names.take(order, axis=0), order)

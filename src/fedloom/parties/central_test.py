@@ -81,4 +81,6 @@ def _read(party: Party, features: Features, target: Target) -> _TestSet:
     for note in notes:
         logging.getLogger("fedloom").warning("%s", note)
     inputs = rows.inputs(features, np.dtype(federation.precision))
-    return _TestSet(Examples.of(inputs, rows.targets(target), len(target.classes)), rows.digest)
+    labels = rows.targets(target)  # NaN for a class that is left out
+    examples = Examples.of(inputs, labels, len(target.classes)).subset(~np.isnan(labels))
+    return _TestSet(examples, rows.digest)

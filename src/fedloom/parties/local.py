@@ -19,10 +19,11 @@ class Local:
     features: Features
     examples: Examples  # all rows
     held: NDArray[np.bool_]
+    trains: NDArray[np.bool_]  # a row of a class that is left out is in neither
 
     @cached_property
     def training(self) -> Examples:
-        return self.examples.subset(~self.held)
+        return self.examples.subset(self.trains)
 
     @cached_property
     def held_out(self) -> Examples | None:
@@ -39,7 +40,9 @@ def local(party: Party) -> Local:
     labels = np.full(len(site.held), np.nan)
     if site.rows.has_label:
         labels = site.rows.targets(party.index.target)
-    return Local(features, Examples.of(inputs, labels, party.classes), site.held)
+    used = ~np.isnan(labels) | (not party.index.target.left_out)
+    examples = Examples.of(inputs, labels, party.classes)
+    return Local(features, examples, site.held & used, ~site.held & used)
 
 
 @remembered

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from fedloom import protocol
 from fedloom.config import job as jobs
-from fedloom.config.federation import Federation
+from fedloom.config.federation import OPT_OUT, Federation, Privacy
 from fedloom.data.schema import Features
 from fedloom.errors import ChangedError, FedloomError, InputError
 from fedloom.exchange import keyring
@@ -19,6 +19,7 @@ from fedloom.exchange.mailbox import OPENING, Mailbox
 from fedloom.exchange.messages import Index, Layout, Opening, StartingPart, Turn
 from fedloom.exchange.store import Store
 from fedloom.names import COORDINATOR, party_title, payload_for, segment
+from fedloom.privacy.gate import Gate
 from fedloom.protocol import Post
 
 T = TypeVar("T")
@@ -33,6 +34,7 @@ class Party:
     out: Path | None = None
     origin: Mapping[str, str] = field(default_factory=dict)
     known_job: jobs.Settings | None = None
+    short_lived: bool = False  # its process ends with the step, as a pod's does
     _remembered: dict[object, Any] = field(default_factory=dict)
     _turn: Turn | None = None
 
@@ -94,17 +96,25 @@ class Party:
     def check_job(self) -> None:
         """A party runs only the job in its own copy of the file."""
         if differences := jobs.differences(self.opening.job, self.job):
+            advice = "Make the settings match, or start a new training."
+            if jobs.SECURE in self.job and jobs.SECURE not in self.opening.job:
+                advice = (
+                    f"To go on without secure aggregation, add the line {OPT_OUT}. Or start a new "
+                    "training, with start_from: this one's run folder."
+                )
             raise ChangedError(
                 f"{party_title(self.name)} has another job than the one that training "
-                f"'{self.box.training}' was opened with: {'; '.join(differences)}. "
-                "Make the settings match, or start a new training."
+                f"'{self.box.training}' was opened with: {'; '.join(differences)}. {advice}"
             )
 
     def adopting_job(self) -> "Party":
-        """For reading a training of either runner: takes from it what the runner decided."""
-        if not self.federation.has_global_model and self.box.has(OPENING):
-            shared = self.opening.job.get("share_models") == "true"
-            self.federation = self.federation.model_copy(update={"share_models": shared})
+        """For reading a training: takes from it what its runner or its release decided."""
+        if self.box.has(OPENING):
+            job = self.opening.job
+            adopted: dict[str, Any] = {"privacy": Privacy(secure_aggregation=jobs.SECURE in job)}
+            if not self.federation.has_global_model:
+                adopted["share_models"] = job.get("share_models") == "true"
+            self.federation = self.federation.model_copy(update=adopted)
         return self
 
     def turn(self) -> Turn:
@@ -146,7 +156,8 @@ def join(
     address = exchange_address(federation, training_id)
     directory = keyring.public_keys(federation)
     private = keyring.matching_private_key(name, directory, key_folder)
-    box = Mailbox(Store(address), training_id, name, private, directory)
+    gate = None if name == COORDINATOR else Gate(federation, name)
+    box = Mailbox(Store(address), training_id, name, private, directory, gate)
     return Party(name, federation, box, out, origin or {}, job)
 
 

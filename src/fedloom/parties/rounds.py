@@ -1,20 +1,59 @@
 """What the coordinator reads back of a round that `weigh` has closed."""
 
 from collections.abc import Iterable, Mapping
+from itertools import count
 from typing import Any
 
 from fedloom.errors import VerificationError
 from fedloom.exchange.address import Address
 from fedloom.exchange.letter import Letter
-from fedloom.exchange.messages import RoundWeights, Scored, Upload
+from fedloom.exchange.messages import Call, Masked, RoundWeights, Scored, ShownTally, Turn, Upload
 from fedloom.methods import metrics
 from fedloom.methods.selection import Candidate
+from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
-from fedloom.protocol import Step
+from fedloom.protocol import Post, Step
+
+
+def attempt(party: Party, round: int) -> int:
+    """The round's latest: the number of those that were void."""
+    return next(n for n in count() if not party.box.has(Address(COORDINATOR, Post.VOID, round, n)))
+
+
+def is_void(party: Party, turn: Turn) -> bool:
+    return party.box.has(Address(COORDINATOR, Post.VOID, turn.round, turn.attempt))
+
+
+def weighed(party: Party, round: int) -> Letter[RoundWeights]:
+    address = Address(COORDINATOR, Step.WEIGH, round, attempt(party, round))
+    return party.box.read(address, RoundWeights)
 
 
 def weights(party: Party, round: int) -> RoundWeights:
-    return party.from_coordinator(Step.WEIGH, round, RoundWeights).message
+    return weighed(party, round).message
+
+
+def call(party: Party, round: int, number: int | None = None) -> tuple[Call, str]:
+    """As a site reads it, with the hash that binds the masks. Of that attempt, or the latest."""
+    number = attempt(party, round) if number is None else number
+    commit = party.box.payloads(Address(COORDINATOR, Step.WEIGH, round, number))
+    return commit.attached("call", Call), commit.digest
+
+
+def masks(party: Party, round: int) -> dict[str, Letter[Masked]]:
+    """Those in the round's secure sum, if it had one."""
+    letter = weighed(party, round)
+    return {
+        site: party.box.read(Address(site, Step.MASK, round, letter.address.attempt), Masked)
+        for site in (letter.message.call.sites if letter.message.call else ())
+    }
+
+
+def awaited(party: Party, turn: Turn, step: Step) -> list[str]:
+    """Who is to take a step of this turn."""
+    if step is Step.MASK and turn.round and party.box.has(turn.place(COORDINATOR, Step.WEIGH)):
+        return call(party, turn.round, turn.attempt)[0].sites
+    return step.parties(party.federation)
 
 
 def counted_uploads(
@@ -49,13 +88,9 @@ def candidate(round: int, scores: Mapping[str, Scored]) -> Candidate:
     return Candidate(round=round, losses=losses)
 
 
-def joined(
-    party: Party, scores: Mapping[str, Scored], trust: Mapping[str, float]
-) -> metrics.Metrics:
-    """The figures of all sites' held-out rows together, each site counted by its trust."""
-    parts = [(s.held_out, trust.get(site, 0.0)) for site, s in scores.items() if s.held_out]
-    return metrics.metrics(parts, party.index.target.deviation)
-
-
 def figures(party: Party, tally: metrics.Tally | None) -> metrics.Metrics:
+    if isinstance(tally, ShownTally):
+        return dict(tally.figures)
+    if tally and not tally.fits(party.classes):  # its secure sum lacked a site
+        return {"loss": tally.loss}
     return metrics.metrics([(tally, 1.0)] if tally else [], party.index.target.deviation)

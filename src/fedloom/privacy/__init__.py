@@ -1,1 +1,1 @@
-"""What keeps one site's numbers from the others: masks, rotations, and the gate for all it sends."""
+"""What keeps one site's numbers from the others: masks, rotations, and one gate."""

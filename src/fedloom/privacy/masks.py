@@ -8,7 +8,6 @@ import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -67,10 +66,11 @@ class Masker:
                 (np.add if sign > 0 else np.subtract)(piece, drawn, out=piece)
         return words
 
-    def mask_exactly(self, values: Sequence[Any], width: "Width", *purpose: str) -> bytes:
-        """All values as the digits of one long number, so that no carry shows."""
-        size = len(values) * width.size
-        number = width.packed(values)
+    def mask_exactly(self, values: Sequence[int], width: int, *purpose: str | int) -> bytes:
+        """As the digits of one long number, of `width` bytes each, so that no carry shows."""
+        size, half = len(values) * width, 1 << 8 * width - 1
+        lifted = b"".join((value + half).to_bytes(width, "little") for value in values)
+        number = int.from_bytes(lifted, "little") - _halves(len(values), width)
         for sign, key in self._keys(purpose):
             number += sign * int.from_bytes(stream(key).update(bytes(size)), "little")
         return (number % (1 << 8 * size)).to_bytes(size, "little")
@@ -82,35 +82,18 @@ class Masker:
         ]
 
 
-@dataclass(frozen=True)
-class Width:
-    """Fixed point for numbers whose size nobody may know beforehand."""
+def digits(total: int, count: int, width: int) -> list[int]:
+    """The sums of the values, from the sum of what `mask_exactly` gave, read as little-endian."""
+    size, half = count * width, 1 << 8 * width - 1
+    lifted = ((total + _halves(count, width)) % (1 << 8 * size)).to_bytes(size, "little")
+    return [
+        int.from_bytes(lifted[at : at + width], "little") - half for at in range(0, size, width)
+    ]
 
-    size: int  # bytes for each
-    fraction: int  # of its bits, those after the point
 
-    def packed(self, values: Sequence[Any]) -> int:
-        scaled = (round(Fraction(value) * (1 << self.fraction)) + self._half for value in values)
-        digits = b"".join(number.to_bytes(self.size, "little") for number in scaled)
-        return int.from_bytes(digits, "little") - self._offset(len(values))
-
-    def total(self, masked: Iterable[bytes], count: int) -> list[Fraction]:
-        size = count * self.size
-        number = sum(int.from_bytes(part, "little") for part in masked) + self._offset(count)
-        digits = (number % (1 << 8 * size)).to_bytes(size, "little")
-        slots = (digits[at : at + self.size] for at in range(0, size, self.size))
-        return [
-            Fraction(int.from_bytes(slot, "little") - self._half, 1 << self.fraction)
-            for slot in slots
-        ]
-
-    @property
-    def _half(self) -> int:
-        return 1 << 8 * self.size - 1
-
-    def _offset(self, count: int) -> int:
-        """Lifts each digit above 0."""
-        return int.from_bytes(self._half.to_bytes(self.size, "little") * count, "little")
+def _halves(count: int, width: int) -> int:
+    """Lifts each digit above 0."""
+    return int.from_bytes((bytes(width - 1) + b"\x80") * count, "little")
 
 
 def unit_for(bound: float, words: DTypeLike) -> float:

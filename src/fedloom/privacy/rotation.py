@@ -1,4 +1,4 @@
-"""Turns vectors by a secret rotation. It keeps inner products, which is all that weighting reads."""
+"""Turns vectors by a secret rotation. Inner products stay, and weighting needs no more."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ _LAYERS = 3
 
 
 class Rotation:
-    """Uniformly random up to BLOCK values. Longer vectors are shuffled and turned block by block."""
+    """Uniformly random up to BLOCK values. Longer vectors are shuffled and turned by blocks."""
 
     def __init__(self, key: bytes, size: int) -> None:
         if size > BLOCK and size % BLOCK:

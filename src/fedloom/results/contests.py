@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fedloom.exchange.messages import Evaluation, Scored
+from fedloom.exchange.messages import Evaluation
 from fedloom.methods import constant, metrics, paired
 from fedloom.parties.party import Party
 
@@ -11,15 +11,14 @@ from fedloom.parties.party import Party
 def of_model(
     party: Party,
     round: int,
-    scores: Mapping[str, Scored],
+    held_out: metrics.Tally | None,
     evaluations: Mapping[str, Evaluation],
     trust: Mapping[str, float],
 ) -> dict[str, Any]:
     """As fields of the summary. Each site's rows count by its trust."""
     target, test, on_test = party.index.target, None, {}
-    held_out = metrics.pooled(
-        (s.held_out, trust.get(k, 0)) for k, s in scores.items() if s.held_out
-    )
+    if held_out and not held_out.fits(party.classes):  # its secure sum lacked a site
+        held_out = None
     if party.federation.test is not None:
         from fedloom.parties import central_test  # needs torch
 

@@ -7,13 +7,15 @@ from fedloom import modes
 from fedloom.exchange.address import Address
 from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import Cost, Global, Record, RoundWeights, Routing
+from fedloom.frozen import Frozen
 from fedloom.methods import selection
+from fedloom.modes import summing
 from fedloom.names import COORDINATOR
 from fedloom.parties import rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Post, Step
 
-_RESULTS = {Step.WEIGH: RoundWeights, Step.ROUTE: Routing, Step.AGGREGATE: Global}
+_RESULTS: dict[Step, type[Frozen]] = {Step.ROUTE: Routing, Step.AGGREGATE: Global}
 
 
 def write(party: Party, round: int) -> Record:
@@ -27,11 +29,10 @@ def write(party: Party, round: int) -> Record:
 
 def _compose(party: Party, round: int) -> Record:
     uploads = rounds.counted_uploads(party, round)
-    results: dict[str, Letter[Any]] = {
-        step: party.from_coordinator(step, round, _RESULTS[step])
-        for step in party.plan.round
-        if step in _RESULTS
-    }
+    results: dict[str, Letter[Any]] = {Step.WEIGH: rounds.weighed(party, round)}
+    for step, kind in _RESULTS.items():
+        if step in party.plan.round:
+            results[step] = party.from_coordinator(step, round, kind)
     roster: RoundWeights = results[Step.WEIGH].message
     earlier = party.from_coordinator(Post.RECORD, round - 1, Record) if round > 1 else None
     before = earlier.message if earlier else None
@@ -48,8 +49,11 @@ def _compose(party: Party, round: int) -> Record:
         best = selection.better(best, rounds.candidate(round - 1, scores), trust)
         standing_at_best = standing if best.round == round - 1 else standing_at_best
 
-    letters = [*uploads.values(), *results.values()]
+    masks = rounds.masks(party, round).values()
+    letters: list[Letter[Any]] = [*uploads.values(), *masks, *results.values()]
     costs = {Step.TRAIN: _cost(uploads.values())} | {n: _cost([x]) for n, x in results.items()}
+    costs |= {Step.MASK: _cost(masks)} if masks else {}
+    pooled = summing.of(party.federation).held_out(party, round - 1, scores, trust)
     return Record(
         round=round,
         previous=(earlier or party.index_letter).digest,
@@ -58,7 +62,7 @@ def _compose(party: Party, round: int) -> Record:
         shares=roster.shares,
         absent=roster.absent,
         influence=roster.influence,
-        validation=rounds.joined(party, scores, trust),
+        validation=rounds.figures(party, pooled),
         site_validation={
             s: rounds.figures(party, u.held_out) for s, u in scores.items() if u.held_out
         },

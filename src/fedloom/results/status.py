@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Failure, Record, Turn
 from fedloom.names import COORDINATOR, listed
+from fedloom.parties import rounds
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party
 from fedloom.protocol import Post, Step
@@ -40,8 +41,8 @@ def _pending(party: Party, turn: Turn) -> Iterator[str]:
     waiting: tuple[str, list[str]] = (Step.NEXT_ROUND, [COORDINATOR])
     # From the end: once `weigh` is done, nobody waits for a site that was absent.
     for step in reversed(steps):
-        parties = step.parties(party.federation)
-        missing = [p for p in parties if not party.box.has(Address(p, step, turn.round))]
+        parties = rounds.awaited(party, turn, step)
+        missing = [p for p in parties if not party.box.has(turn.place(p, step))]
         if not missing:
             break
         waiting = step, missing

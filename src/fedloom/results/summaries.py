@@ -1,6 +1,6 @@
 """The summary of a training, and the part of it that each site may read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,12 @@ from fedloom.exchange.messages import (
 from fedloom.methods import selection
 from fedloom.methods.paired import Contest
 from fedloom.methods.weighting import verdicts
+from fedloom.modes import summing
 from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
 from fedloom.results import contests
-from fedloom.summary import Pair, SiteSummary, Summary
+from fedloom.summary import Pair, PrivacySummary, SiteSummary, Summary
 
 _NOTHING_LEARNT = "The model is no better than a constant, so no site can be said to help."
 
@@ -48,9 +49,11 @@ def compose(
         return {site: x.message for site, x in rounds.counted_uploads(party, round + 1).items()}
 
     scores, start = scores_of(best), scores_of(mode.start_round(party))
+    pooled = summing.of(federation).held_out
+    held_out = pooled(party, best, scores, last.trust)
     figures = {
-        "validation": rounds.joined(party, scores, last.trust),
-        "start": rounds.joined(party, start, last.trust),
+        "validation": rounds.figures(party, held_out),
+        "start": rounds.figures(party, pooled(party, mode.start_round(party), start, last.trust)),
     }
     if federation.test is not None:
         from fedloom.parties import central_test  # needs torch
@@ -58,8 +61,8 @@ def compose(
         figures["test"] = rounds.figures(party, central_test.tally(party, best))
     survey = party.index_letter.attached("survey", SetupFindings)
     ratings = mode.ratings(party, last.round, scores)
-    notes = [*survey.notes, *last.notes]
-    evidence = contests.of_model(party, best, scores, evaluations, last.trust)
+    notes = [*survey.notes, *_own_notes(party, records), *last.notes]
+    evidence = contests.of_model(party, best, held_out, evaluations, last.trust)
     if party.index.start_hash:
         beats_start = evidence["against"][party.index.start_hash].won
     else:
@@ -97,6 +100,7 @@ def compose(
         giveaways=survey.giveaways,
         notes=tuple(notes),
         model_hash=mode.model_hash(party, publication),
+        privacy=PrivacySummary(secure_aggregation=federation.sums_securely),
         record_hash=history.entries[-1].hash,
     )
 
@@ -147,6 +151,13 @@ def _site(
         notes=registered.all_notes(warm=bool(party.index.start_from)),
         **rating,
     )
+
+
+def _own_notes(party: Party, records: list[Record]) -> Iterator[str]:
+    """What each site found of its columns, and said in its first round."""
+    for site in party.sites:
+        if first := next((record.round for record in records if site in record.shares), 0):
+            yield from rounds.counted_upload(party, site, first).message.notes
 
 
 def _odd_labels(party: Party, last: int, ratings: dict[str, dict[str, Any]]) -> list[str]:

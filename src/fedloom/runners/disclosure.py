@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fedloom.config.federation import Federation
 from fedloom.names import listed
+from fedloom.privacy import gate
 
 _LABELS = {
     True: "Labels are shared (share_labels: true): a site that lacks them learns the label of "
@@ -15,14 +16,7 @@ _LABELS = {
 
 def describe(federation: Federation) -> Iterator[str]:
     vertical, with_ids = federation.mode == "vertical", federation.uses_ids
-    coordinator = ["row counts", "class names and counts", "score histograms"]
-    if not vertical:
-        coordinator += ["column statistics", "each site's update, gradient and class means"]
-    if with_ids:
-        coordinator += ["which sites hold each pseudonym"]
-    if federation.share_models:
-        coordinator += ["each site's model and column statistics"]
-    yield f"The coordinator: {', '.join(coordinator)}. No raw ID, row or single label."
+    yield from gate.described(federation)
     sites = ["the others' row counts, weights and trust"]
     if not vertical:
         sites += ["every global model", "the pooled column statistics"]
@@ -37,4 +31,4 @@ def describe(federation: Federation) -> Iterator[str]:
     model = "" if vertical and not federation.share_models else "the published model, "
     yield f"MLflow's readers: {model}metrics, and each site's name, weight and verdict."
     yield "The exchange's owner: who wrote how much, and when."
-    yield "There is no differential privacy: statistics of small sites can give rows away."
+    yield "There is no differential privacy: sums and the model can still give rows away."

@@ -13,9 +13,10 @@ from fedloom.errors import ChangedError, InputError
 from fedloom.models import card
 from fedloom.names import COORDINATOR
 from fedloom.parties import reading
+from fedloom.parties.marker import party_of
 from fedloom.runners import fork_server, pool
 from fedloom.runners.background import BackgroundTracking
-from fedloom.runners.folder import opened, party_of, rounds_done
+from fedloom.runners.folder import opened, rounds_done
 from fedloom.runners.progress import Progress
 from fedloom.summary import Summary
 

@@ -10,32 +10,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError
 
 from fedloom import files
 from fedloom.config import job as jobs
-from fedloom.config import loading
 from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 from fedloom.exchange import keyring
 from fedloom.exchange.history import History
-from fedloom.frozen import Frozen
+from fedloom.models.card import RUN_MARKER
 from fedloom.names import COORDINATOR
+from fedloom.parties.marker import Marker, party_of, read_marker
 from fedloom.parties.party import Party, join
 from fedloom.protocol import Post, Step
 
-MARKER = "run.json"
 _RESULTS = ("model", "summary.json", "report.html")
-
-
-class Marker(Frozen):
-    format: int = 1
-    training_id: str
-    party: str
-    own_keys: bool  # they are in the folder, under keys/
-    federation: dict[str, Any]  # only what it takes to read the exchange and reach MLflow
 
 
 @dataclass(frozen=True)
@@ -109,31 +97,7 @@ def mark(folder: Path, party: Party, *, own_keys: bool, exchange: str) -> None:
     marker = Marker(
         training_id=party.box.training, party=party.name, own_keys=own_keys, federation=settings
     )
-    files.write_text(folder / MARKER, json.dumps(marker.model_dump(), indent=1))
-
-
-def read_marker(folder: Path) -> Marker | None:
-    try:
-        return Marker.model_validate_json((folder / MARKER).read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except ValidationError:
-        raise InputError(f"{folder / MARKER} is damaged, or is from a later fedloom.") from None
-
-
-def party_of(folder: Path) -> Party:
-    """The party whose results these are, for reading only. Of several runs, the newest counts."""
-    folder = Path(folder).absolute()
-    if read_marker(folder) is None and (markers := list(folder.glob(f"*/{MARKER}"))):
-        folder = max(markers, key=lambda file: file.stat().st_mtime_ns).parent
-    marker = read_marker(folder)
-    if marker is None:
-        raise InputError(f"There is no training in {folder}.")
-    federation = loading.validate(
-        {**marker.federation, "folder": str(folder)}, str(folder / MARKER)
-    )
-    key_folder = folder / "keys" if marker.own_keys else None
-    return join(federation, marker.party, marker.training_id, key_folder=key_folder, out=folder)
+    files.write_text(folder / RUN_MARKER, json.dumps(marker.model_dump(), indent=1))
 
 
 def history_of(folder: Path) -> History:

@@ -12,6 +12,7 @@ from fedloom.errors import FedloomError
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Evaluation, Failure
 from fedloom.names import COORDINATOR
+from fedloom.parties import rounds
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party, join
 from fedloom.protocol import STOP, Actor, Post, Step
@@ -75,7 +76,7 @@ class _Coordinator:
     ) -> None:
         self.party, self.progress, self.around, self.tracking = party, progress, around, tracking
         self.waiter = Waiter(party, progress, around.gone)
-        self.silent: dict[str, int] = {}  # the round that each has last missed
+        self.silent: dict[str, int] = {}  # the round from which each could show itself
 
     def train(self) -> None:
         self.party.plan.walk(self.take)
@@ -96,11 +97,12 @@ class _Coordinator:
     def await_answers(self, step: Step) -> None:
         """Until the deadline. The next step then counts who has come."""
         party, turn = self.party, self.party.turn()
-        if party.box.has(Address(COORDINATOR, turn.closing_step, turn.round)):
+        closing = Step.AGGREGATE if step is Step.MASK else turn.closing_step
+        if party.box.has(turn.place(COORDINATOR, closing)):
             return
 
         def answered(site: str) -> bool:
-            places = (Address(site, step, turn.round), note_address(site, step, turn))
+            places = (turn.place(site, step), note_address(site, step, turn))
             return any(map(party.box.has, places))
 
         def are_lost(missing: list[str]) -> bool:
@@ -115,15 +117,16 @@ class _Coordinator:
 
         began, what = time.monotonic(), f"step {step} of round {turn.round}"
         missing = self.waiter.missing_after(
-            party.federation.deadline, what, party.sites, answered, are_lost
+            party.federation.deadline, what, rounds.awaited(party, turn, step), answered, are_lost
         )
-        self.silent = dict.fromkeys(missing, turn.round)
+        # A site that is lost in `mask` has trained in this round.
+        self.silent |= dict.fromkeys(missing, turn.round + (step is Step.MASK))
 
     def is_silent(self, site: str) -> bool:
         """A site that has missed a deadline is not waited for again until it shows itself."""
         if site in self.silent:
             signs = (self.party.box.rounds(site, kind) for kind in (Step.TRAIN, _BACK))
-            if any(round >= self.silent[site] for rounds in signs for round in rounds):
+            if any(round >= self.silent[site] for sign in signs for round in sign):
                 del self.silent[site]
         return site in self.silent
 
@@ -155,6 +158,8 @@ class _Site:
             if in_setup:
                 self.waiter.for_commits(step, 0, step.parties(party.federation))
                 party.check_job()
+        elif step is Step.MASK and round and not self.is_called():
+            return round
         elif not self.around.excuse:
             perform(step, party, round)
         elif not in_setup:
@@ -173,6 +178,16 @@ class _Site:
         self.progress.turn(self.party)
         self.around.on_turn(self.party)
         return STOP if turn.stop else turn.round
+
+    def is_called(self) -> bool:
+        """Waits for the round's weights. False if the coordinator has gone on already."""
+        box, weights = self.party.box, self.party.turn().place(COORDINATOR, Step.WEIGH)
+
+        def arrived(sender: str) -> bool:
+            return box.has(weights) or self.has_news(sender)
+
+        self.waiter.require(self.patience, "the round's weights", [COORDINATOR], arrived)
+        return not self.has_news(COORDINATOR)
 
     def has_news(self, sender: str) -> bool:
         return self.party.box.has(Address(sender, Post.TURN, self.last_turn + 1))

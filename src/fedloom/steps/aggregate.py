@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from fedloom.errors import FedloomError
 from fedloom.exchange.history import model_letter
 from fedloom.exchange.letter import SLICE
-from fedloom.exchange.messages import Global
+from fedloom.exchange.messages import Global, Turn
 from fedloom.methods import drift
-from fedloom.modes.global_model.aggregating import RULES, Updates
-from fedloom.parties import rounds
+from fedloom.modes.global_model.aggregating import RULES
+from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
 
@@ -21,16 +21,23 @@ from fedloom.protocol import Step
 def run(party: Party, round: int) -> None:
     if party.has_done(Step.AGGREGATE, round):
         return
+    turn = party.turn()
+    try:
+        if turn.round == round:
+            _aggregate(party, turn)
+    except attendance.LostError as error:
+        attendance.void(party, turn, error)
+
+
+def _aggregate(party: Party, turn: Turn) -> None:
+    round = turn.round
     draft = party.box.draft(Step.AGGREGATE, round)
     layout, previous = party.layout, model_letter(party.box, round - 1)
-    shares = {s: share for s, share in rounds.weights(party, round).shares.items() if share.weight}
-    letters = list(rounds.counted_uploads(party, round, shares).values())
-    updates = Updates(party, round, draft, letters, list(shares.values()))
     digest = hashlib.sha256()
     whole = None if party.federation.test is None else np.empty(layout.length, layout.dtype)
 
     def slices() -> Iterator[NDArray[Any]]:
-        for index, step in enumerate(RULES[party.federation.aggregation.type](updates)):
+        for index, step in enumerate(RULES[party.federation.aggregation.type](party, turn, draft)):
             values = previous.slice("model", layout.dtype, layout.length, index * SLICE)
             values += step
             if not np.isfinite(values).all():
@@ -42,7 +49,9 @@ def run(party: Party, round: int) -> None:
 
     draft.attach_slices("model", party.federation.members, slices())
     if party.federation.recipe.correct_drift:
-        draft.attach_vector("drift-kept", party.sites, np.uint8([_keeps_drifts(party, round)]))
+        draft.attach_vector(
+            "drift-kept", party.sites, np.array([_keeps_drifts(party, round)], np.uint8)
+        )
     test = {} if whole is None else _test(party, whole)
     draft.commit(Global(hash=digest.hexdigest(), **test), party.sites)
 

@@ -2,7 +2,7 @@
 
 from fedloom import modes
 from fedloom.exchange.messages import Evaluation
-from fedloom.modes import comparing, sweeping
+from fedloom.modes import comparing, summing, sweeping
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
@@ -21,5 +21,6 @@ def run(party: Party, round: int) -> None:
         leads=comparing.leads(party, turn, losses),
         rounds=federation.rounds,
     )
+    evaluation = summing.of(federation).send_evaluation(party, turn, evaluation)
     sweeping.at_site(party, turn)
     draft.commit(evaluation, [COORDINATOR])

@@ -3,6 +3,7 @@
 from fedloom import modes
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Index, Registration, SetupFindings
+from fedloom.modes import summing
 from fedloom.modes.agreeing import agree
 from fedloom.names import COORDINATOR
 from fedloom.parties import rounds, samples
@@ -18,7 +19,8 @@ def run(party: Party, round: int) -> None:
         site: party.box.read(Address(site, Step.REGISTER), Registration) for site in party.sites
     }
     registrations = {site: letter.message for site, letter in letters.items()}
-    features, target, earlier, giveaways, notes = agree(party.federation, registrations)
+    total = summing.of(party.federation).statistics(party, draft)
+    features, target, earlier, giveaways, notes = agree(party.federation, registrations, total)
     overlap = None
     if party.federation.uses_ids:
         overlap = samples.attach_map(party, draft, letters)

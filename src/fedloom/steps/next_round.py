@@ -1,10 +1,9 @@
 """Before each round and after the last: record what was done, clear up, and say what is next."""
 
-from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Record, Turn
 from fedloom.modes import sweeping
 from fedloom.names import COORDINATOR
-from fedloom.parties import holder
+from fedloom.parties import holder, rounds
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party
 from fedloom.protocol import STOP, Post
@@ -20,7 +19,14 @@ def run(party: Party) -> int:
         finished -= 1
     record = records.write(party, finished) if finished else None
     upcoming = _decide(party, record, turn.number + 1)
-    if (upcoming.round, upcoming.stop) != (turn.round, turn.stop) or _was_failed(party, turn):
+    if not upcoming.stop:
+        upcoming = upcoming.model_copy(update={"attempt": rounds.attempt(party, upcoming.round)})
+    is_new = (upcoming.round, upcoming.attempt, upcoming.stop) != (
+        turn.round,
+        turn.attempt,
+        turn.stop,
+    )
+    if is_new or _was_failed(party, turn):
         draft = party.box.draft(Post.TURN, upcoming.number)
         if upcoming.stop:
             upcoming = upcoming.model_copy(update={"holder": holder.attach(party, draft)})
@@ -51,6 +57,6 @@ def _decide(party: Party, record: Record | None, number: int) -> Turn:
 
 def _was_failed(party: Party, turn: Turn) -> bool:
     """Whether sites have given up on this turn and left it open. A new one lets them try again."""
-    if party.box.has(Address(COORDINATOR, turn.closing_step, turn.round)):
+    if party.box.has(turn.place(COORDINATOR, turn.closing_step)):
         return False
     return any(party.box.has(note_address(s, turn.answering_step, turn)) for s in party.sites)

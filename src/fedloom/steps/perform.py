@@ -7,7 +7,7 @@ from types import ModuleType
 from fedloom.errors import ExchangeError, FedloomError, InputError
 from fedloom.exchange.messages import Failure
 from fedloom.names import COORDINATOR, party_title
-from fedloom.parties import attendance
+from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
 
@@ -41,6 +41,8 @@ def perform(step: str, party: Party, round: int = 0) -> int:
         if round > turn.round:
             raise FedloomError(f"Step {step} was given round {round}, which has not begun.")
         return round  # that round is over
+    if round and step in party.plan.round and rounds.is_void(party, turn):
+        return round
     try:
         module.run(party, round)
     except ExchangeError:

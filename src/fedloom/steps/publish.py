@@ -8,6 +8,7 @@ from fedloom.exchange import history
 from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import Evaluation, Publication, Record
 from fedloom.methods import selection
+from fedloom.modes import summing
 from fedloom.names import COORDINATOR, payload_for
 from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
@@ -47,11 +48,14 @@ def _publish(
     last = party.from_coordinator(Post.RECORD, round, Record)
     record = last.message
     best = selection.better(record.best, rounds.candidate(round, evaluations), record.trust).round
+    pooled = summing.of(party.federation).held_out(party, round, evaluations, record.trust)
+    if pooled and record.best and not pooled.fits(party.classes):
+        best = record.best.round  # a lost site has cost the last round its figures
     publication = Publication(
         best_round=best,
         standing=record.standing if best == round else record.standing_at_best,
         weights=modes.assembly(party.federation).part_weights(party, best),
-        validation=rounds.joined(party, evaluations, record.trust),
+        validation=rounds.figures(party, pooled),
         commits=rounds.hashes([last, *present.letters.values()]),
         **local,
     )

@@ -2,6 +2,7 @@
 
 from fedloom import modes
 from fedloom.exchange.messages import Receipt
+from fedloom.modes import summing
 from fedloom.names import COORDINATOR
 from fedloom.parties import registration
 from fedloom.parties.party import Party
@@ -19,6 +20,7 @@ def run(party: Party, round: int) -> None:
     registration.check_own_code(federation, party.name)
     if federation.uses_ids:
         draft.attach_vector("ids", [COORDINATOR], registration.channel(party).names)
+    message = summing.of(federation).send_statistics(party, draft, message)
     receipt = Receipt(
         digest=site.digest,
         rows=len(site.rows),

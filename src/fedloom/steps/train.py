@@ -2,7 +2,6 @@
 
 from fedloom import modes
 from fedloom.errors import InputError
-from fedloom.exchange.address import Address
 from fedloom.modes import sweeping
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import SETUP, Party
@@ -10,14 +9,12 @@ from fedloom.protocol import Step
 
 
 def run(party: Party, round: int) -> None:
-    if party.has_done(Step.TRAIN, round) or party.box.verified(
-        Address(COORDINATOR, Step.WEIGH, round)
-    ):
+    turn = party.turn() if round else SETUP
+    if turn.round != round or party.has_done(Step.TRAIN, round):
+        return
+    if party.box.verified(turn.place(COORDINATOR, Step.WEIGH)):
         return
     draft = party.box.draft(Step.TRAIN, round)
-    turn = party.turn() if round else SETUP
-    if turn.round != round:
-        return
     if round > party.federation.rounds:
         raise InputError(f"its copy of the file allows only {party.federation.rounds} rounds")
     upload = modes.learning(party.federation).train(party, turn, draft)

@@ -6,10 +6,8 @@ from fedloom.protocol import Step
 
 
 def run(party: Party, round: int) -> None:
-    if party.has_done(Step.WEIGH, round):
-        return
-    draft = party.box.draft(Step.WEIGH, round)
     turn = party.turn() if round else SETUP
-    if turn.round == round:
+    if turn.round == round and not party.box.verified(turn.place(party.name, Step.WEIGH)):
+        draft = party.box.draft(Step.WEIGH, round, turn.attempt)
         # Sites may see that it exists, but not read it.
         draft.commit(modes.assembly(party.federation).weigh(party, turn, draft), [])

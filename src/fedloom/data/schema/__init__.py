@@ -89,6 +89,7 @@ class Target(Frozen):
     task: Task
     name: _Text | None = None
     classes: tuple[_Text, ...] = Field((), max_length=limits.MAX_CLASSES)
+    left_out: tuple[_Text, ...] = Field((), max_length=limits.MAX_CLASSES)  # too small to learn
     textual: bool = False
     mean: _Mean = 0.0
     deviation: _Deviation = Field(1.0, gt=0)

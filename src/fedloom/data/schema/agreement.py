@@ -33,12 +33,16 @@ from fedloom.names import at_sites, listed, listed_sites
 _CONTENTS: dict[Kind, str] = {"number": "numbers", "category": "words", "date": "dates"}
 
 
-def agree_features(profiles: Mapping[str, FeatureProfile]) -> tuple[Features, list[str]]:
+def agree_features(
+    profiles: Mapping[str, FeatureProfile], total: Sums | None = None
+) -> tuple[Features, list[str]]:
+    """With a `total`, the profiles hold only names, and each site compares itself with it."""
+    if total is not None:
+        return features_of(profiles, total)
     total = sums.added(map(sums.of_features, profiles.values()))
     features, notes = features_of(profiles, total)
-    columns = {spelling.key(column.name): column for column in features.columns}
     for site, profile in sorted(profiles.items()):
-        notes += comparison.columns_beside_total(site, profile, columns, total)
+        notes += comparison.columns_beside_total(site, profile, features, total)
     return features, notes
 
 
@@ -47,12 +51,37 @@ def agree_target(
     task: Task,
     name: str | None,
     declared: Sequence[str] = (),
+    total: Sums | None = None,
 ) -> tuple[Target, list[str]]:
-    total = sums.added(map(sums.of_target, profiles.values()))
+    total = total or sums.added(map(sums.of_target, profiles.values()))
     target, notes = target_of(profiles, total, task, name, declared)
     for site, profile in sorted(profiles.items()):
         notes += comparison.label_beside_total(site, name or "y", profile, total)
     return target, notes
+
+
+def without_rare_classes(
+    target: Target, profiles: Mapping[str, TargetProfile], total: Sums | None
+) -> tuple[Target, list[str]]:
+    """The weights for a class are made of its rows, so those of a tiny class would show them."""
+    total = total or sums.added(map(sums.of_target, profiles.values()))
+    held = {spelling.value_key(name) for profile in profiles.values() for name in profile.counts}
+    rare = tuple(
+        name
+        for name in target.classes
+        if (key := spelling.value_key(name)) in held
+        and sums.rows_of(total, sums.LABEL, key) < limits.MIN_ROWS
+    )
+    if not rare:
+        return target, []
+    kept = tuple(name for name in target.classes if name not in rare)
+    why = (
+        f"a model could give away the under {limits.MIN_ROWS} training rows of {listed(rare[:10])}"
+    )
+    if len(kept) < 2:
+        raise InputError(f"No two classes are large enough to learn: {why}.")
+    left = target.model_copy(update={"classes": kept, "left_out": rare})
+    return left, [f"{len(rare):,} class(es) and their rows are left out: {why}."]
 
 
 def features_of(named: Mapping[str, FeatureProfile], total: Sums) -> tuple[Features, list[str]]:
@@ -100,10 +129,13 @@ def target_of(
 
 
 def giveaways(
-    features: Features, target_classes: int, profiles: Iterable[FeatureProfile]
+    features: Features,
+    target_classes: int,
+    profiles: Iterable[FeatureProfile],
+    total: Sums | None = None,
 ) -> tuple[str, ...]:
     """With several classes most sites must say so: one may have only two that are far apart."""
-    total = sums.added(map(sums.of_features, profiles))
+    total = total or sums.added(map(sums.of_features, profiles))
 
     def gives_label(key: str) -> bool:
         return total[key, "gives label"] > (total[key, "judged"] / 2 if target_classes > 2 else 0)
@@ -123,7 +155,7 @@ def earlier_features(features: Features, profiles: Mapping[str, FeatureProfile])
                 raise _incompatible(site, f"lacks the column '{column.name}'")
             if held.kind not in (column.kind, "empty", "identifier"):
                 raise _incompatible(site, f"has no {_CONTENTS[column.kind]} in '{column.name}'")
-            notes += comparison.beside_model(f"at site '{site}'", held.moments, column)
+        notes += comparison.columns_beside_model(site, profile, features)
     used = {spelling.key(column.name) for column in features.columns}
     for key, (name, holders) in _by_column(profiles).items():
         if key in used:
@@ -135,7 +167,7 @@ def earlier_features(features: Features, profiles: Mapping[str, FeatureProfile])
 
 def require_classes(target: Target, profiles: Mapping[str, TargetProfile]) -> None:
     """Raises unless an earlier model knows every site's classes."""
-    known = set(map(spelling.value_key, target.classes))
+    known = set(map(spelling.value_key, target.classes + target.left_out))
     for site, labels in sorted(profiles.items()):
         if new := [name for name in labels.counts if spelling.value_key(name) not in known]:
             raise _incompatible(site, f"has the new class {listed(new[:10])}")

@@ -5,7 +5,15 @@ import math
 from collections.abc import Iterable, Iterator
 
 from fedloom.data import spelling
-from fedloom.data.schema import MAX_DEVIATIONS, Column, FeatureProfile, Moments, TargetProfile, sums
+from fedloom.data.schema import (
+    MAX_DEVIATIONS,
+    Column,
+    FeatureProfile,
+    Features,
+    Moments,
+    TargetProfile,
+    sums,
+)
 from fedloom.data.schema.sums import Spread, Sums
 
 _FAR = 8  # a change of units is a factor of 10 or more, and samples are noisy
@@ -38,8 +46,9 @@ def wild_notes(owner: str, profile: FeatureProfile) -> list[str]:
 
 
 def columns_beside_total(
-    site: str, profile: FeatureProfile, columns: dict[str, Column], total: Sums
+    site: str, profile: FeatureProfile, features: Features, total: Sums
 ) -> Iterator[str]:
+    columns = {spelling.key(column.name): column for column in features.columns}
     own = sums.of_features(profile)
     others = _less(total, own)
     for held in profile.columns:
@@ -62,6 +71,12 @@ def label_beside_total(site: str, name: str, profile: TargetProfile, total: Sums
     yield from _beside_others(site, name, profile.moments, own, _less(total, own), sums.LABEL)
 
 
+def columns_beside_model(site: str, profile: FeatureProfile, features: Features) -> Iterator[str]:
+    own = {spelling.key(column.name): column.moments for column in profile.columns}
+    for column in features.columns:
+        yield from beside_model(f"at site '{site}'", own.get(spelling.key(column.name)), column)
+
+
 def beside_model(place: str, own: Moments | None, column: Column) -> Iterator[str]:
     if own is None or not column.deviation:
         return
@@ -76,11 +91,15 @@ def beside_model(place: str, own: Moments | None, column: Column) -> Iterator[st
 
 
 def _scale_note(name: str, place: str, own: Moments, rest: Spread, there: str) -> str:
+    """It may leave the site, so it gives none of its numbers but one that all its rows share."""
     constant = [own.mean] * (not own.deviation)
+    if _is_shifted(own, rest):
+        how = "are far higher" if own.mean > rest.mean else "are far lower"
+    else:
+        how = "vary far more" if own.deviation > rest.deviation else "vary far less"
     return (
-        f"Column '{name}' is on another scale {place}: mean {own.mean:.4g} and deviation "
-        f"{own.deviation:.4g}, against {rest.mean:.4g} and {rest.deviation:.4g} {there}. Check "
-        f"its units. {missing_advice(name, *constant)}"
+        f"Column '{name}' is on another scale {place}: its values {how} than {there}. "
+        f"Check its units. {missing_advice(name, *constant)}"
     )
 
 
@@ -90,9 +109,12 @@ def _beside_others(
     if moments is None or (rest := sums.spread(others, key)) is None:
         return
     sites, first, second = (others[key, f"scale {power}"] for power in range(3))
+    if sites <= 0 < rest.deviation:  # the one other site's is that of the rest
+        sites, first = 1, round(sums.OCTAVE * math.log2(rest.deviation))
+        second = first**2
     distance = abs(sites * own[key, "scale 1"] - first) * own[key, "scale 0"]
     # One odd site pulls the others' mean scale too, but by no more than it scatters them.
-    scatter = math.sqrt(sites * second - first**2)
+    scatter = math.sqrt(max(0, sites * second - first**2))
     octave = sites * sums.OCTAVE
     rescaled = distance > max(octave * math.log2(_FAR), 1.5 * octave + scatter)
     if rescaled or _is_shifted(moments, rest):

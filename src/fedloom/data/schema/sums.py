@@ -1,15 +1,17 @@
 """A site's statistics as whole numbers that add up over sites. The coordinator needs no more."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from fedloom import seeds
 from fedloom.data import spelling
-from fedloom.data.schema import FeatureProfile, Moments, TargetProfile
+from fedloom.data.schema import ColumnProfile, FeatureProfile, Moments, TargetProfile
 
 Sums = Counter[tuple[str, str]]  # by the column's key and the statistic
 LABEL = ""  # no column has this key
+SITES = (LABEL, "sites")  # each sends a 1, which shows whether masks have cancelled
 OCTAVE = 16  # steps in the logarithm of a site's deviation
 _UNIT = 2**128  # fixed point: no sum is rounded, so a small deviation survives a large mean
 
@@ -42,6 +44,52 @@ def of_target(profile: TargetProfile) -> Sums:
     return sums
 
 
+def of_site(features: FeatureProfile | None, target: TargetProfile | None) -> Sums:
+    parts = of_features(features or FeatureProfile()), of_target(target or TargetProfile())
+    return added([*parts, Sums({SITES: 1})])
+
+
+def names_of_features(profile: FeatureProfile) -> FeatureProfile:
+    """The profile without its numbers."""
+    columns = tuple(
+        ColumnProfile(
+            name=column.name,
+            kind=column.kind,
+            sentinels=column.sentinels,
+            categories=dict.fromkeys(sorted(column.categories), 0),
+        )
+        for column in profile.columns
+    )
+    return profile.model_copy(update={"columns": columns})
+
+
+def names_of_target(profile: TargetProfile) -> TargetProfile:
+    return TargetProfile(counts=dict.fromkeys(sorted(profile.counts), 0), textual=profile.textual)
+
+
+def statistics_of(
+    features: Sequence[FeatureProfile], targets: Sequence[TargetProfile]
+) -> dict[str, tuple[str, ...]]:
+    """All that sites with these names can send, by column, for the columns that all have."""
+    # Of two sites, the sums of the scales would tell both deviations, and with them both means.
+    scales = [f"scale {power}" for power in range(3) if len(features) > 2]
+    numbers = {*(f"power {power}" for power in range(5)), *scales}
+    found: dict[str, set[str]] = defaultdict(lambda: {"missing", "judged", "gives label"})
+    holders = Counter[str]()
+    for column in (column for profile in features for column in profile.columns):
+        holders[key := spelling.key(column.name)] += 1
+        found[key] |= {f"={category}" for category in column.categories}
+        found[key] |= numbers if column.kind in ("number", "date") else set()
+    classes = {f"={spelling.value_key(name)}" for target in targets for name in target.counts}
+    shared = {key: names for key, names in found.items() if holders[key] == len(features)}
+    shared[LABEL] = {SITES[1], *(classes or numbers)}
+    return {key: tuple(sorted(names)) for key, names in sorted(shared.items())}
+
+
+def is_power(statistic: str) -> bool:
+    return statistic.startswith("power")
+
+
 def added(parts: Iterable[Sums]) -> Sums:
     total = Sums()
     for part in parts:
@@ -67,16 +115,20 @@ def spread(sums: Sums, key: str) -> Spread | None:
 
 
 def _powers(moments: Moments | None) -> dict[str, int]:
-    """Sums of the values' powers, as if they were not skewed, and of their scale's logarithm."""
+    """Sums of the values' powers, as if they were hardly skewed, and of their scale's logarithm."""
     if moments is None:
         return {}
     mean, variance = round(moments.mean * _UNIT), round(moments.deviation * _UNIT) ** 2
+    # A third moment that only this site knows. With none, exact sums of two sites could be solved.
+    third = (seeds.derive(moments.mean.hex(), moments.deviation.hex()) - 2**62) * math.isqrt(
+        variance
+    ) ** 3 >> 63
     means = (
         1,
         mean,
         mean**2 + variance,
-        mean**3 + 3 * mean * variance,
-        mean**4 + 6 * mean**2 * variance + moments.kurtosis * variance**2,
+        mean**3 + 3 * mean * variance + third,
+        mean**4 + 6 * mean**2 * variance + 4 * mean * third + moments.kurtosis * variance**2,
     )
     sums = {f"power {power}": moments.count * value for power, value in enumerate(means)}
     if moments.deviation > 1e-12 * abs(moments.mean):

@@ -1,7 +1,7 @@
 """Turns a round's uploads into the weights of the average."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from fedloom.methods.weighting.rating import Rating, Round
 __all__ = ["RULES", "Rating", "Round", "SiteRound", "Weighing", "weigh"]
 
 
+_DECIMALS = 9
+
+
 @dataclass(frozen=True)
 class SiteRound:
     """What the coordinator reads of one site's round."""
@@ -21,6 +24,7 @@ class SiteRound:
     update: np.ndarray  # the sketch of the change of the trainable parameters
     norm: float  # the exact norm of that change
     evidence: Arrays
+    gradient: np.ndarray | None = None  # turned as last round's updates were, if they were
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ RULES: dict[str, Callable[[Round], Rating]] = {
     "size": _by_size,
     "equal": _equally,
 }
+WITHOUT_PROFILES = ("ablation", "size", "equal")  # sites send these rules no class means
 
 
 def weigh(
@@ -83,13 +88,14 @@ def weigh(
         return dict(zip(names, np.broadcast_to(values, len(sites))[present].tolist(), strict=True))
 
     sent = [uploads[site] for site in names]
-    evidence = {
-        key: stacked([u.evidence[key] for u in sent], np.float32) for key in sent[0].evidence
-    }
+    kind = np.float32 if sent[0].gradient is None else np.float64
+    evidence = {key: stacked([u.evidence[key] for u in sent], kind) for key in sent[0].evidence}
     updates = stacked([upload.update for upload in sent])
     influence = np.zeros((len(sites), len(sites)))
     if memory:
         gradients = evidence["gradients"].mean(axis=1, dtype=np.float64)
+        if turned := [upload.gradient for upload in sent if upload.gradient is not None]:
+            gradients = stacked(turned)
         influence = ablation_influence(memory["updates"], memory["weights"], gradients)
     rating = RULES[rule](
         Round(
@@ -104,19 +110,35 @@ def weigh(
             step_rate=step_rate,
         )
     )
+    rating = _settled(rating, stacked([upload.size for upload in sent]))
     weights = rating.shares * present / (rating.shares @ present)
     return Weighing(
         weights=by_site(weights),
         trust=by_site(rating.trust),
         scales=by_site(rating.scales),
         contributions=by_site(rating.contributions),
-        influence=influence,
+        influence=influence.round(_DECIMALS),
         notes=rating.notes,
         memory={
             **rating.memory,
-            "updates": (updates * np.reshape(rating.scales, (-1, 1))).astype(np.float32),
+            "updates": (updates * np.reshape(rating.scales, (-1, 1))).astype(kind),
             "weights": weights,
             "contribution": memory.get("contribution", 0) + rating.contributions * present,
             "rounds": memory.get("rounds", 0) + 1.0 * present,
         },
+    )
+
+
+def _settled(rating: Rating, sizes: np.ndarray) -> Rating:
+    """Without the last digits, which depend on how the sites turned their evidence."""
+
+    def single(values: np.ndarray | float) -> np.ndarray:
+        return np.asarray(values, np.float32).astype(np.float64)
+
+    return replace(
+        rating,
+        shares=np.where(rating.shares == sizes, sizes, single(rating.shares)),
+        contributions=np.round(rating.contributions, _DECIMALS),
+        trust=single(rating.trust),
+        scales=single(rating.scales),
     )

@@ -42,11 +42,12 @@ def line_up(evidence: Arrays) -> Profiles | None:
     held, drawn = counts > 0, evidence["scatter"].any(axis=2)
     if len(groups) < 2 or not drawn.any():
         return None
-    used = evidence["scatter"].any(axis=(0, 1)) | means.any(axis=(0, 1))
     draws = drawn.sum(axis=1)
-    scatter = evidence["scatter"][:, drawn.any(axis=0)][..., used].astype(np.float64)
+    scatter = evidence["scatter"][:, drawn.any(axis=0)].astype(np.float64)
     scatter /= np.sqrt(np.maximum(draws, 1))[:, None, None]
-    means = means[..., used] - np.median(means[held][:, used], axis=0)
+    # Nothing here may depend on the axes, which the sites turn.
+    used = _span(np.vstack([scatter[scatter.any(axis=2)], means[held]]))
+    scatter, means = scatter @ used, (means - _middle(means[held])) @ used
 
     energy = np.square(scatter).sum(axis=(1, 2)) + (np.vecdot(means, means) * held).max(axis=1)
     limit = _LOUDEST * np.median(energy[energy > 0])
@@ -60,6 +61,24 @@ def line_up(evidence: Arrays) -> Profiles | None:
         basis = _levelling(covariance + np.cov(means[held].T, aweights=mass, ddof=0))
     covariance = basis.T @ covariance @ basis
     return Profiles(groups, counts, shares, means @ basis, scatter @ basis, covariance, voice)
+
+
+def _span(rows: np.ndarray) -> np.ndarray:
+    """A basis of the directions in which the rows are not all 0."""
+    units = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)
+    values, vectors = np.linalg.eigh(units.T @ units)
+    basis: np.ndarray = vectors[:, values > 1e-10 * values[-1]]
+    return basis
+
+
+def _middle(rows: np.ndarray) -> np.ndarray:
+    """Near their geometric median, by Weiszfeld's steps, so that no wild site moves it far."""
+    middle: np.ndarray = rows.mean(axis=0)
+    for _ in range(20):
+        distances = np.linalg.norm(rows - middle, axis=1)
+        pull = 1 / np.maximum(distances, np.median(distances) / 2 + 1e-30)
+        middle = pull @ rows / pull.sum()
+    return middle
 
 
 def _levelling(covariance: np.ndarray) -> np.ndarray:

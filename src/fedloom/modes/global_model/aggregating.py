@@ -1,113 +1,91 @@
 """The ways of `aggregation`. Each yields the change of the global model, slice by slice."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedloom.concurrency import overlapped
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.history import model_letter
-from fedloom.exchange.letter import SLICE, Letter
-from fedloom.exchange.messages import Global, Share, Upload
+from fedloom.exchange.letter import SLICE
+from fedloom.exchange.messages import Global, Turn
 from fedloom.methods import aggregation
+from fedloom.modes import summing
 from fedloom.modes.global_model import solving
+from fedloom.modes.summing import plain
 from fedloom.names import COORDINATOR
+from fedloom.parties import rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
 
 Slices = Iterator[NDArray[Any]]
 
 
-@dataclass(frozen=True)
-class Updates:
-    """Those of a round's updates that have any weight."""
-
-    party: Party
-    round: int
-    draft: Draft
-    letters: Sequence[Letter[Upload]]
-    shares: Sequence[Share]
-
-    @cached_property
-    def length(self) -> int:
-        return solving.update_length(self.party)
-
-    @property
-    def starts(self) -> range:
-        return range(0, self.length, SLICE)
-
-    def at(self, start: int) -> Slices:
-        dtype = self.party.layout.dtype
-        return overlapped(
-            lambda letter: letter.slice("update", dtype, self.length, start), self.letters
-        )
-
-    def stack(self, start: int) -> NDArray[Any]:
-        layout = self.party.layout
-        stack = np.empty((len(self.letters), min(SLICE, layout.length - start)), layout.dtype)
-        for row, values, share in zip(stack, self.at(start), self.shares, strict=True):
-            np.multiply(values, share.scale, out=row)
-        return stack
-
-    def trained(self, start: int) -> slice:
-        """The part of a slice that is parameters, not buffers."""
-        return slice(max(0, self.party.layout.trained - start))
-
-
-def _mean(updates: Updates) -> Slices:
-    total = sum(share.weight for share in updates.shares)
-    weights = [share.weight * share.scale / total for share in updates.shares]
-    return (aggregation.weighted_mean(updates.at(start), weights) for start in updates.starts)
-
-
-def _mean_or_newton(updates: Updates) -> Slices:
-    party, round, layout = updates.party, updates.round, updates.party.layout
+def _mean(party: Party, turn: Turn, draft: Draft) -> Slices:
+    slices, layout = summing.of(party.federation).mean(party, turn), party.layout
     if (newton := solving.method(party)) is None:
-        return _mean(updates)
-    pairs = zip(updates.letters, updates.shares, strict=True)
-    change, directions = newton.step(
-        np.concatenate(list(_mean(updates))),
-        max(1, sum(letter.message.size * share.trust for letter, share in pairs)),
-        model_letter(party.box, round - 1).vector("model", layout.dtype, layout.length),
-        solving.directions(party, newton, round - 1),
-        round,
+        return slices
+    shares, uploads = (
+        rounds.weights(party, turn.round).shares,
+        rounds.counted_uploads(party, turn.round),
     )
-    updates.draft.attach_vector("directions", party.federation.members, directions)
+    change, directions = newton.step(
+        np.concatenate(list(slices)),
+        max(1, sum(x.message.size * shares[site].trust for site, x in uploads.items())),
+        model_letter(party.box, turn.round - 1).vector("model", layout.dtype, layout.length),
+        solving.directions(party, newton, turn.round - 1),
+        turn.round,
+    )
+    draft.attach_vector("directions", party.federation.members, directions)
     return iter([change])  # such a model is shorter than a slice
 
 
-def _median(updates: Updates) -> Slices:
-    return (aggregation.median(updates.stack(start)) for start in updates.starts)
+def _median(party: Party, turn: Turn, draft: Draft) -> Slices:
+    return map(aggregation.median, _stacks(party, turn))
 
 
-def _trimmed_mean(updates: Updates) -> Slices:
-    share = updates.party.federation.aggregation.share
-    return (aggregation.trimmed_mean(updates.stack(start), share) for start in updates.starts)
+def _trimmed_mean(party: Party, turn: Turn, draft: Draft) -> Slices:
+    share = party.federation.aggregation.share
+    return (aggregation.trimmed_mean(stack, share) for stack in _stacks(party, turn))
 
 
-def _multi_krum(updates: Updates) -> Slices:
-    count = len(updates.letters)
-    distances = np.zeros((count, count))
-    for start in updates.starts:
-        distances += aggregation.squared_distances(updates.stack(start)[:, updates.trained(start)])
+def _multi_krum(party: Party, turn: Turn, draft: Draft) -> Slices:
+    sites = list(_scales(party, turn))
+    distances = np.zeros((len(sites), len(sites)))
+    for index, stack in enumerate(_stacks(party, turn)):
+        distances += aggregation.squared_distances(stack[:, _trained(party, index)])
     kept = aggregation.krum_choice(
-        distances, round(updates.party.federation.aggregation.share * count)
+        distances, round(party.federation.aggregation.share * len(sites))
     )
-    letters, shares = [updates.letters[k] for k in kept], [updates.shares[k] for k in kept]
-    return _mean(replace(updates, letters=letters, shares=shares))
+    return plain.mean(party, turn, [sites[k] for k in kept])
 
 
-def _fedadam(updates: Updates) -> Slices:
+def _scales(party: Party, turn: Turn) -> dict[str, float]:
+    """Of the sites that have any weight."""
+    return {s: x.scale for s, x in rounds.weights(party, turn.round).shares.items() if x.weight}
+
+
+def _stacks(party: Party, turn: Turn) -> Slices:
+    """For each slice, a row for each of those sites. A secure sum has none to give."""
+    scales, layout = _scales(party, turn), party.layout
+    for index, updates in enumerate(plain.updates(party, turn.round, list(scales))):
+        stack = np.empty((len(scales), min(SLICE, layout.length - index * SLICE)), layout.dtype)
+        for row, values, scale in zip(stack, updates, scales.values(), strict=True):
+            np.multiply(values, scale, out=row)
+        yield stack
+
+
+def _trained(party: Party, index: int) -> slice:
+    """The part of a slice that is parameters, not buffers."""
+    return slice(max(0, party.layout.trained - index * SLICE))
+
+
+def _fedadam(party: Party, turn: Turn, draft: Draft) -> Slices:
     """Buffers take the plain mean: running statistics are no thing to optimise."""
-    party, layout = updates.party, updates.party.layout
+    layout = party.layout
     last = (
-        party.from_coordinator(Step.AGGREGATE, updates.round - 1, Global)
-        if updates.round > 1
-        else None
+        party.from_coordinator(Step.AGGREGATE, turn.round - 1, Global) if turn.round > 1 else None
     )
     first, second = (
         last.vector(name, layout.dtype, layout.trained)
@@ -116,18 +94,18 @@ def _fedadam(updates: Updates) -> Slices:
         for name in ("first", "second")
     )
     rate = party.federation.aggregation.learning_rate
-    for start, step in zip(updates.starts, _mean(updates), strict=True):
-        trained, place = updates.trained(start), slice(start, start + SLICE)
+    for index, step in enumerate(summing.of(party.federation).mean(party, turn)):
+        trained, place = _trained(party, index), slice(index * SLICE, (index + 1) * SLICE)
         step[trained], first[place], second[place] = aggregation.fedadam(
-            step[trained], first[place], second[place], round=updates.round, rate=rate
+            step[trained], first[place], second[place], round=turn.round, rate=rate
         )
         yield step
-    updates.draft.attach_vector("first", [COORDINATOR], first)
-    updates.draft.attach_vector("second", [COORDINATOR], second)
+    draft.attach_vector("first", [COORDINATOR], first)
+    draft.attach_vector("second", [COORDINATOR], second)
 
 
-RULES: dict[str, Callable[[Updates], Slices]] = {
-    "mean": _mean_or_newton,
+RULES: dict[str, Callable[[Party, Turn, Draft], Slices]] = {
+    "mean": _mean,
     "median": _median,
     "trimmed_mean": _trimmed_mean,
     "multi_krum": _multi_krum,

@@ -5,6 +5,7 @@ from typing import Any
 
 from fedloom.config.federation import Federation
 from fedloom.data.schema import Features, Target, agreement, comparison
+from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.history import model_letter
@@ -38,19 +39,26 @@ def describe(federation: Federation, name: str, site: SiteRows) -> tuple[Registr
 
 
 def columns(
-    registrations: Mapping[str, Registration], target: Target, earlier: Earlier | None
+    registrations: Mapping[str, Registration],
+    target: Target,
+    earlier: Earlier | None,
+    total: Sums | None,
 ) -> tuple[Features, tuple[str, ...], list[str]]:
     profiles = {s: r.features for s, r in registrations.items() if r.features and r.target}
     if silent := [site for site in registrations if site not in profiles]:
         raise InputError(f"Site {listed(silent)} registered no columns or no labels.")
     if earlier is None:
-        features, notes = agreement.agree_features(profiles)
+        features, notes = agreement.agree_features(profiles, total)
     else:
         features = earlier.model.parts[GLOBAL].features
         notes = agreement.earlier_features(features, profiles)
     if features.shape == (0,):
         raise InputError(" ".join(["The sites share no column to learn from.", *notes[:10]]))
-    return features, agreement.giveaways(features, len(target.classes), profiles.values()), notes
+    return (
+        features,
+        agreement.giveaways(features, len(target.classes), profiles.values(), total),
+        notes,
+    )
 
 
 def begin(

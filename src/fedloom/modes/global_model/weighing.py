@@ -1,26 +1,16 @@
 """Weights for the average of the sites' updates, in horizontal and hybrid mode."""
 
-import math
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
 from fedloom import limits
-from fedloom.errors import VerificationError
 from fedloom.exchange.draft import Draft
-from fedloom.exchange.letter import SLICE, Arrays, Letter
-from fedloom.exchange.messages import Layout, RoundWeights, Share, Turn, Upload
+from fedloom.exchange.letter import Arrays, Letter
+from fedloom.exchange.messages import RoundWeights, Share, Turn, Upload
 from fedloom.methods import weighting
-from fedloom.methods.weighting.evidence import evidence_problem
-from fedloom.methods.weighting.sketch import Sketch
+from fedloom.modes import summing
 from fedloom.modes.global_model import solving
 from fedloom.names import COORDINATOR
-from fedloom.parties import attendance, blind
-from fedloom.parties.party import Party, remembered
+from fedloom.parties import attendance, blind, rounds
+from fedloom.parties.party import Party
 from fedloom.protocol import Step
-
-_MAX_EVIDENCE_BYTES = 16 * 2**20
 
 
 def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
@@ -46,7 +36,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         for site in present.letters
     }
     paired = len(party.sites) <= limits.MAX_PAIRED_SITES
-    return RoundWeights(
+    weights = RoundWeights(
         shares=shares,
         absent=present.absent,
         uploads={site: letter.digest for site, letter in present.letters.items()},
@@ -55,59 +45,20 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         senders=dict.fromkeys(present.letters, turn.round),
         notes=result.notes,
     )
+    return summing.of(party.federation).call(party, draft, turn, weights, present.letters)
 
 
 def memory(party: Party, round: int) -> Arrays:
     """What the rule kept after `round`."""
-    return party.from_coordinator(Step.WEIGH, round, RoundWeights).arrays("memory") if round else {}
-
-
-@remembered
-def _sketch(party: Party) -> Sketch:
-    return Sketch(party.layout.trained, party.federation.seed)
+    return rounds.weighed(party, round).arrays("memory") if round else {}
 
 
 def _inspect(party: Party, letter: Letter[Upload]) -> weighting.SiteRound:
-    layout, outputs = party.layout, party.index.target.outputs
     holding = party.index.holdings[letter.address.sender]
     if not 0 < letter.message.size <= holding.training_rows:
         raise letter.malformed(
             f"it claims other than the {holding.training_rows:,} rows registered"
         )
     if party.federation.uses_ids:
-        blind.check_sent(letter, holding.rows, outputs)
-    sketch = _sketch(party)
-    update, norm = _sketch_update(letter, layout, solving.update_length(party), sketch)
-    evidence = letter.arrays("evidence", _MAX_EVIDENCE_BYTES)
-    for values in evidence.values():
-        _require_moderate(values, limits.MAX_STATISTIC, "evidence")
-    if problem := evidence_problem(evidence, sketch_size=sketch.size, outputs=outputs):
-        raise letter.malformed(problem)
-    return weighting.SiteRound(letter.message.size, update, norm, evidence)
-
-
-def _sketch_update(
-    letter: Letter[Upload], layout: Layout, length: int, sketch: Sketch
-) -> tuple[NDArray[Any], float]:
-    """Reads the update once, a slice at a time."""
-    total, square = np.zeros(sketch.size), 0.0
-    for start in range(0, length, SLICE):
-        values = letter.slice("update", layout.dtype, length, start)
-        trained, statistics = np.split(values, [max(0, layout.trained - start)])
-        _require_moderate(statistics, limits.MAX_STATISTIC, "update")
-        if len(trained):
-            with np.errstate(over="ignore", invalid="ignore"):
-                part = float(trained @ trained)
-            if not part <= limits.MAX_UPDATE**2:  # no value exceeds the norm, so mostly skipped
-                _require_moderate(trained, limits.MAX_UPDATE, "update")
-            square += part
-            total += sketch.project(trained, start)
-    return total, math.sqrt(square)
-
-
-def _require_moderate(values: NDArray[Any], limit: float, what: str) -> None:
-    peak = float(np.abs(values).max(initial=0))
-    if not math.isfinite(peak):
-        raise VerificationError(f"its {what} holds NaN or infinity")
-    if peak > limit:
-        raise VerificationError(f"its {what} holds huge values: {peak:.3g}, over {limit:.0e}")
+        blind.check_sent(letter, holding.rows, party.index.target.outputs)
+    return summing.of(party.federation).rated(party, letter)

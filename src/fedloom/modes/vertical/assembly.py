@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fedloom.config.federation import Federation
 from fedloom.config.learning import Model
 from fedloom.data.schema import Features, Target, agreement, comparison
+from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError
 from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
@@ -61,7 +62,10 @@ def describe(
 
 
 def columns(
-    registrations: Mapping[str, Registration], target: Target, earlier: Earlier | None
+    registrations: Mapping[str, Registration],
+    target: Target,
+    earlier: Earlier | None,
+    total: Sums | None,
 ) -> tuple[None, tuple[str, ...], list[str]]:
     if not any(given.holding.has_features for given in registrations.values()):
         raise InputError("No site has a column to learn from.")

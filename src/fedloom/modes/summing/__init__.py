@@ -1,0 +1,68 @@
+"""How the sites' numbers become one: each in the open (`plain`), or only as a sum (`secure`)."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol, TypeVar
+
+from numpy.typing import NDArray
+
+from fedloom.config.federation import Federation
+from fedloom.data.schema.sums import Sums
+from fedloom.exchange.draft import Draft
+from fedloom.exchange.letter import Letter
+from fedloom.exchange.messages import Evaluation, Registration, RoundWeights, Scored, Turn, Upload
+from fedloom.methods import weighting
+from fedloom.methods.metrics import Tally
+from fedloom.methods.weighting.evidence import Arrays
+from fedloom.modes.summing import plain, secure
+from fedloom.parties.party import Party
+
+S = TypeVar("S", bound=Scored)
+
+
+class Summing(Protocol):
+    # At a site. Each attaches what it must, and returns the message as it may leave.
+
+    def send_statistics(
+        self, party: Party, draft: Draft, message: Registration
+    ) -> Registration: ...
+
+    def send_update(
+        self,
+        party: Party,
+        draft: Draft,
+        turn: Turn,
+        upload: Upload,
+        update: NDArray[Any],
+        evidence: Arrays,
+    ) -> Upload: ...
+
+    def send_evaluation(self, party: Party, turn: Turn, evaluation: Evaluation) -> Evaluation: ...
+
+    # At the coordinator.
+
+    def statistics(self, party: Party, draft: Draft) -> Sums | None:
+        """The sites' total, unless their registrations hold its parts."""
+
+    def rated(self, party: Party, letter: Letter[Upload]) -> weighting.SiteRound: ...
+
+    def call(
+        self,
+        party: Party,
+        draft: Draft,
+        turn: Turn,
+        weights: RoundWeights,
+        uploads: Mapping[str, Letter[Upload]],
+    ) -> RoundWeights:
+        """Tells the sites what they need of the weights, and returns those that hold."""
+
+    def mean(self, party: Party, turn: Turn) -> Iterator[NDArray[Any]]:
+        """Of the updates, by weight and scale, a slice at a time."""
+
+    def held_out(
+        self, party: Party, round: int, scores: Mapping[str, Scored], trust: Mapping[str, float]
+    ) -> Tally | None:
+        """Of the model of `round`, from the `scores` that the sites gave it."""
+
+
+def of(federation: Federation) -> Summing:
+    return secure if federation.sums_securely else plain

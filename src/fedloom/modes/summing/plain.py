@@ -1,0 +1,87 @@
+"""The coordinator reads each site's own numbers, and adds them up itself."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedloom.concurrency import overlapped
+from fedloom.exchange.draft import Draft
+from fedloom.exchange.letter import SLICE, Letter
+from fedloom.exchange.messages import Evaluation, Registration, RoundWeights, Scored, Turn, Upload
+from fedloom.methods import aggregation, metrics, weighting
+from fedloom.methods.weighting.evidence import Arrays
+from fedloom.modes.global_model import checks, solving
+from fedloom.names import COORDINATOR
+from fedloom.parties import rounds
+from fedloom.parties.party import Party
+
+
+def send_statistics(party: Party, draft: Draft, message: Registration) -> Registration:
+    return message
+
+
+def send_update(
+    party: Party, draft: Draft, turn: Turn, upload: Upload, update: NDArray[Any], evidence: Arrays
+) -> Upload:
+    checks.norm_of(update, party.layout.trained)  # an upload is final, and a failure is not
+    draft.attach_arrays("evidence", [COORDINATOR], evidence)
+    draft.attach_vector("update", [COORDINATOR], update)
+    return upload
+
+
+def send_evaluation(party: Party, turn: Turn, evaluation: Evaluation) -> Evaluation:
+    return evaluation
+
+
+def statistics(party: Party, draft: Draft) -> None:
+    return None
+
+
+def rated(party: Party, letter: Letter[Upload]) -> weighting.SiteRound:
+    layout, length, sketch = party.layout, solving.update_length(party), checks.sketch(party)
+    update, square = np.zeros(sketch.size), 0.0
+    for start in range(0, length, SLICE):
+        values = letter.slice("update", layout.dtype, length, start)
+        square += checks.norm_of(values, trained := max(0, layout.trained - start)) ** 2
+        if trained:
+            update += sketch.project(values[:trained], start)
+    evidence = checks.evidence(party, letter, "evidence", sketch.size)
+    return weighting.SiteRound(letter.message.size, update, math.sqrt(square), evidence)
+
+
+def call(
+    party: Party,
+    draft: Draft,
+    turn: Turn,
+    weights: RoundWeights,
+    uploads: Mapping[str, Letter[Upload]],
+) -> RoundWeights:
+    return weights
+
+
+def mean(party: Party, turn: Turn, sites: list[str] | None = None) -> Iterator[NDArray[Any]]:
+    shares = rounds.weights(party, turn.round).shares
+    sites = sites or [site for site, share in shares.items() if share.weight]
+    total = sum(shares[site].weight for site in sites)
+    factors = [shares[site].weight * shares[site].scale / total for site in sites]
+    return (aggregation.weighted_mean(part, factors) for part in updates(party, turn.round, sites))
+
+
+def updates(party: Party, round: int, sites: list[str]) -> Iterator[Iterator[NDArray[Any]]]:
+    """For each slice, that of each site."""
+    letters = rounds.counted_uploads(party, round, sites).values()
+    dtype, length = party.layout.dtype, solving.update_length(party)
+
+    def at(start: int) -> Iterator[NDArray[Any]]:
+        return overlapped(lambda letter: letter.slice("update", dtype, length, start), letters)
+
+    return map(at, range(0, length, SLICE))
+
+
+def held_out(
+    party: Party, round: int, scores: Mapping[str, Scored], trust: Mapping[str, float]
+) -> metrics.Tally | None:
+    return metrics.pooled((s.held_out, trust.get(k, 0)) for k, s in scores.items() if s.held_out)

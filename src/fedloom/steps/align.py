@@ -1,0 +1,17 @@
+"""The coordinator lists the statistics of the set-up's sum, so that all sites send the same."""
+
+from fedloom.exchange.address import Address
+from fedloom.exchange.messages import Registration
+from fedloom.modes.summing import setup
+from fedloom.parties.party import Party
+from fedloom.protocol import Step
+
+
+def run(party: Party, round: int) -> None:
+    if party.has_done(Step.ALIGN):
+        return
+    draft = party.box.draft(Step.ALIGN)
+    given = {
+        s: party.box.read(Address(s, Step.REGISTER), Registration).message for s in party.sites
+    }
+    draft.commit(setup.align(given), party.sites)
