@@ -26,7 +26,7 @@ def estimate(training, runner):
 
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_a_site_whose_container_is_killed_is_absent(runner, training):
-    training.write({"de": {}, "it": {"env": {"FAULT": "kill"}}}, faults=True, quorum=1, rounds=1)
+    training.write({"de": {}, "fr": {}, "it": {"env": {"FAULT": "kill"}}}, faults=True, rounds=1)
     ended = training.submit("--runner", runner, "--json")
     assert ended.code == 0
     assert json.loads(ended.out)["sites"]["it"]["rounds_absent"] == [1]

@@ -19,7 +19,8 @@ MAX_BYTES = 1_048_576  # of the one object in which Argo keeps a run's spec and 
 SAFE_BYTES = 950_000  # the rest is for the estimate's error and for a few retries
 _FIXED_BYTES = 32_000
 _TASK_BYTES = 2_400  # of the spec
-_POD_BYTES = 1_200  # of the status, gzipped
+_POD_BYTES = 1_150  # of the status, gzipped
+_RESIDENT_BYTES = 1_000  # more for each party, whose task has five outputs
 _TEXT_COPIES = 8  # of the federation's text that do not compress away
 _HOP_SECONDS = 11.6  # a pod, or pods side by side: Argo looks at a run every 10 s
 _LONGEST = 2**31 - 1
@@ -56,6 +57,7 @@ def stepwise(federation: Federation) -> Estimate:
 def resident(federation: Federation, parties: Collection[str]) -> Estimate:
     count = 1 + 2 * (1 + len(parties))
     size = _bytes(federation, parties, [COORDINATOR, *parties], count)
+    size += _RESIDENT_BYTES * len(parties)
     return Estimate(count, size, 5 * _HOP_SECONDS)
 
 
