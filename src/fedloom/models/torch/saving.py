@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
@@ -17,6 +18,7 @@ from fedloom.config.files import FileFormat
 from fedloom.config.learning import Model
 from fedloom.data.schema import Features, Target
 from fedloom.errors import InputError
+from fedloom.exchange.messages import Layout, TensorShape
 from fedloom.models import card
 from fedloom.models.torch import building
 from fedloom.models.torch.forms import OutputForm
@@ -78,9 +80,32 @@ def load_part(folder: Path, name: str, part: card.Part, target: Target, device: 
         restore(network.tensors()[2], _frozen(folder, name))
     if not part.outputs_probed:
         network.forms = dict.fromkeys((True, False), OutputForm.SCORES)
-    network.require_layout(part.layout, f"the one saved in {folder}")
-    network.load(card.read_vector(folder, name, part))
+    layout, vector = _with_imaginary_parts(network, part, card.read_vector(folder, name, part))
+    network.require_layout(layout, f"the one saved in {folder}")
+    network.load(vector)
     return network
+
+
+def _with_imaginary_parts(
+    network: Network, part: card.Part, vector: NDArray[Any]
+) -> tuple[Layout, NDArray[Any]]:
+    """0.1.0 stored the real part of a complex weight, and predicted with that, rounded."""
+    trained, changing, _ = network.tensors()
+    stored = part.layout.split(vector)
+    halves = {
+        name: np.stack([stored[name].round(), np.zeros_like(stored[name])], axis=-1)
+        for name, tensor in (trained | changing).items()
+        if tensor.is_complex() and name in stored and stored[name].shape == tensor.shape
+    }
+    if not halves:
+        return part.layout, vector
+    stored |= halves
+    shapes = {
+        kind: tuple(TensorShape(name=t.name, shape=stored[t.name].shape) for t in tensors)
+        for kind, tensors in part.layout
+        if kind in ("parameters", "buffers")
+    }
+    return part.layout.model_copy(update=shapes), np.concatenate([*stored.values()], axis=None)
 
 
 def _save_files(code: hooks.Code, into: Path) -> tuple[str, ...]:
