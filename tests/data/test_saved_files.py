@@ -237,6 +237,24 @@ def test_one_word_is_enough_to_tell_the_code_page(saved, town, encoding):
     assert [note for note in rows.notes if "If that is wrong, set format.encoding" in note]
 
 
+@pytest.mark.parametrize(("count", "every"), [(60, 2), (300, 300)])
+@pytest.mark.parametrize(
+    ("town", "encoding"),
+    [("Köln", "cp1252"), ("Århus", "cp1252"), ("Bogotá", "cp1252"), ("Казань", "cp1251")],
+)
+def test_one_word_among_many_numbers_is_never_misread(saved, town, encoding, count, every):
+    numbers = pd.DataFrame(np.random.default_rng(0).normal(size=(count, 20)).round(3))
+    towns = np.resize(["Bern"] * (every - 1) + [town], count)
+    table = numbers.add_prefix("x").assign(town=towns, sick=1)
+    file = saved(table.to_csv(index=False).encode(encoding))
+    try:
+        rows = read(file)
+    except InputError as error:
+        assert "set format.encoding" in str(error)
+        rows = read(file, format={"encoding": encoding})
+    assert rows.columns["town"].keys.to_pylist() == ["bern", town.lower()]
+
+
 @pytest.mark.parametrize("town", ["Bern", "Łódź", "👨‍🔬 ✅", "東京 €"])
 def test_utf_8_is_never_taken_for_a_code_page(saved, town):
     rows = read(saved("town,x,sick\n" + "".join(f"{town},{n / 7:.4f},1\n" for n in range(300))))
