@@ -87,3 +87,15 @@ def test_an_mlp_learns_from_sites_of_one_class_each_and_outlasts_an_absence(tmp_
     steps.finish()
     found = [entry.record.model.test["accuracy"] for entry in history_of(tmp_path).entries]
     assert min(found[3], found[8]) > 0.85
+
+
+@pytest.mark.parametrize(("most", "optimizer"), [(1000, "newton"), (1, "sgd")])
+def test_the_parameters_that_are_shown_are_those_that_were_used(
+    tmp_path, monkeypatch, most, optimizer
+):
+    for module in ("exchange.history", "modes.global_model.solving"):
+        monkeypatch.setattr(f"fedloom.{module}.MAX_PARAMETERS", most)
+    train(people.federation(rounds=1), tmp_path)
+    shown = history_of(tmp_path).parameters
+    assert shown["training.optimizer"] == optimizer
+    assert ("training.learning_rate" in shown) == (optimizer == "sgd")

@@ -231,6 +231,18 @@ class Federation(Frozen):
         # Corrections cancel in a weighted mean, and in nothing else.
         return recipe if self.aggregation.type == "mean" else replace(recipe, correct_drift=False)
 
+    @property
+    def prefers_newton(self) -> bool:
+        """Whether Newton's method solves for the model, unless that turns out too wide."""
+        return (
+            self.has_global_model
+            and self.model.type == "linear"
+            and self.training.is_default
+            # The other ways, and the ablation rule, compare models that sites have trained.
+            and self.aggregation.type == "mean"
+            and self.weighting != "ablation"
+        )
+
     def site(self, name: str) -> Site:
         if name not in self.sites:
             raise InputError(f"There is no site '{name}'. The sites are {listed(self.sites)}.")

@@ -1,6 +1,5 @@
 """The job: the settings in which all copies of a federation file must agree."""
 
-import dataclasses
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
@@ -58,8 +57,10 @@ def job(federation: Federation) -> Settings:
 def parameters(federation: Federation, job: Settings) -> Settings:
     """The settings as people compare them, defaults included. No path or address is among them."""
     values = dict(_leaves(federation, _SHOWN, defaults=True))
-    recipe = federation.recipe
-    values |= {f"training.{f.name}": getattr(recipe, f.name) for f in dataclasses.fields(recipe)}
+    if federation.training.fit is None:
+        values |= {f"training.{key}": value for key, value in vars(federation.recipe).items()}
+    if federation.prefers_newton:
+        values["training.optimizer"] = "newton"  # the other keys stay, in case it is too wide
     values |= {"sites": tuple(federation.sites), "quorum": federation.needed}
     values[SECURE] = federation.sums_securely
     shown = {key: _text(value) for key, value in values.items() if value not in (None, (), {})}

@@ -1,16 +1,18 @@
 """The course of a training as the coordinator reads it, for MLflow, the report and `status`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedloom.config.learning import Recipe
 from fedloom.exchange.address import Address
 from fedloom.exchange.letter import Letter
 from fedloom.exchange.mailbox import OPENING, Mailbox
 from fedloom.exchange.messages import Global, Index, Opening, Publication, Record
 from fedloom.methods.metrics import Metrics
+from fedloom.methods.newton import MAX_PARAMETERS
 from fedloom.names import COORDINATOR
 from fedloom.protocol import Post, Step
 from fedloom.summary import Summary
@@ -65,6 +67,17 @@ class History:
     @property
     def sites(self) -> list[str]:
         return list(self.index.holdings)
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        """The settings that are used. Only set-up tells whether Newton's method can be."""
+        given, layout = self.opening.parameters, self.index.layout
+        if layout is None or given.get("training.optimizer") != "newton":
+            return given
+        if layout.length > MAX_PARAMETERS:
+            return given | {"training.optimizer": "sgd"}
+        unused = {f"training.{key.name}" for key in fields(Recipe)} - {"training.optimizer"}
+        return {key: value for key, value in given.items() if key not in unused}
 
     def test(self, round: int) -> Metrics:
         """Of the model after `round`. Empty if it was scored on a test set that has changed."""

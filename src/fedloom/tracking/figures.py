@@ -33,8 +33,7 @@ def milliseconds(seconds: float) -> int:
 
 
 def parameters(history: History) -> dict[str, str]:
-    given = history.opening.parameters
-    return {_dotted(key): value[:_MAX_PARAMETER] for key, value in given.items()}
+    return {_dotted(key): value[:_MAX_PARAMETER] for key, value in history.parameters.items()}
 
 
 def of_round(history: History, round: int) -> Iterator[Point]:

@@ -11,15 +11,8 @@ from fedloom.parties.party import Party
 
 def method(party: Party) -> Newton | None:
     """None where sites train by steps of their own."""
-    federation, parameters = party.federation, party.layout.length
-    solved = (
-        federation.model.type == "linear"
-        and federation.training.is_default
-        and parameters <= MAX_PARAMETERS
-        # The other ways, and the ablation rule, compare models that sites have trained.
-        and federation.aggregation.type == "mean"
-        and federation.weighting != "ablation"
-    )
+    parameters = party.layout.length
+    solved = party.federation.prefers_newton and parameters <= MAX_PARAMETERS
     return Newton(parameters, party.classes) if solved else None
 
 

@@ -23,7 +23,7 @@ def render(history: History, summary: Summary | None = None) -> str:
     finished = datetime.fromtimestamp(history.published_at or history.indexed_at, UTC)
     return template().render(
         summary=summary,
-        parameters=history.opening.parameters | history.opening.origin,
+        parameters=history.parameters | history.opening.origin,
         finished=f"{finished:%Y-%m-%d %H:%M} UTC",
         opening=words.opening(summary),
         sites=[(name, summary.sites[name]) for name in words.by_concern(summary)],
