@@ -25,7 +25,8 @@ def table(random: np.random.Generator, rows: int, signal: float, task: str) -> p
 def train(seed: int, mode: str, signal: float) -> Summary:
     """The task, the rows of a site and the number of rounds change with the seed."""
     random, task = np.random.default_rng(seed), ("classification", "regression")[seed % 2]
-    rows, keys = (150, 400, 1000)[seed % 3], {"rounds": (2, 3, 4, 6, 10)[seed % 5]}
+    rows = (150, 400, 1000)[seed % 3]
+    keys: dict[str, object] = {"rounds": (2, 3, 4, 6, 10)[seed % 5]}
     noise = table(random, rows, 0, task)
     if mode == "horizontal":
         sites = {name: table(random, rows, signal, task) for name in ("real", "b", "c")}

@@ -77,7 +77,7 @@ def predictions(scores: Array, classes: int) -> Array:
 def row_losses(scores: Array, labels: Array, classes: int) -> Array:
     """The log loss, or half the squared error."""
     if not classes:
-        return (scores[:, 0].astype(np.float64) - labels) ** 2 / 2  # type: ignore[no-any-return]
+        return (scores[:, 0].astype(np.float64) - labels) ** 2 / 2
     return -log_probabilities(scores)[np.arange(len(labels)), labels.astype(np.int64)]
 
 
@@ -115,7 +115,7 @@ def pooled(parts: Iterable[tuple[Tally, float]]) -> Tally | None:
         if all(name in part.sums for part, _ in counted)
     }
     lists = {
-        field: tuple(sum(f * np.array(getattr(part, field)) for part, f in counted).tolist())
+        field: tuple(np.sum([f * np.array(getattr(p, field)) for p, f in counted], 0).tolist())
         for field in ("support", "correct", "positives", "negatives", "log_losses")
         if all(getattr(part, field) for part, _ in counted)
     }
@@ -148,7 +148,8 @@ def metrics(parts: Iterable[tuple[Tally, float]], deviation: float = 1.0) -> Met
 def bin_probabilities() -> Array:
     """Of the second of two classes, at each edge of the histograms' bins."""
     odds: Array = np.exp(np.sinh(np.linspace(-1, 1, _BINARY_BINS + 1) * np.arcsinh(_FAR_OUT)))
-    return odds / (1 + odds)
+    shares: Array = odds / (1 + odds)
+    return shares
 
 
 def _bins(classes: int) -> int:

@@ -56,7 +56,7 @@ def disagreement(excess: Array, own_weight: float, weight: Array, classes: int) 
     distance: Array = (
         np.abs(excess[shared]).max(axis=1) * weight[shared] / (weight - own_weight)[shared]
     )
-    return 1.0 * (distance > 0.501) if classes else distance
+    return (distance > 0.501).astype(np.float64) if classes else distance
 
 
 def prior_scores(targets: Array, classes: int) -> Array:
