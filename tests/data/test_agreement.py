@@ -255,10 +255,26 @@ def test_declared_classes_recode_labels_and_keep_their_order(classes, numbered):
     ("classes", "cause"),
     [
         ({"no": [], "maybe": []}, "a label that classes does not list. It is 'yes'"),
-        ({"a": ["no", "yes"], "b": ["Yes"]}, "'Yes' to two classes"),
-        ({"a": ["no"], "A": ["yes"]}, "differ only in case"),
+        ({"a": ["no", "yes"], "b": ["yes "]}, "'yes ' to two classes"),
+        ({"1": ["no"], "1.0": ["yes"]}, "differ only in spacing or in form"),
+        ({"no": [], "Yes": [], "YES": []}, "a label that classes does not list. It is 'yes'"),
     ],
 )
 def test_declared_classes_must_give_each_label_one_class(classes, cause):
     with pytest.raises(InputError, match=cause):
         site().recoded(classes)
+
+
+@pytest.mark.parametrize(
+    "labels", [["yes", "Yes", "YES", "no"], ["ill"] * 18 + ["Ill", "ILL"] + ["well"] * 20]
+)
+def test_stray_spellings_are_one_class(labels):
+    assert len(agree(a=site(200, sick=labels))[1].classes) == 2
+
+
+def test_a_class_is_counted_apart_from_its_twin_in_another_case():
+    classes = dict.fromkeys(["hid", "hId", "hod"], ())
+    sites = {"a": site(sick=["hid", "hod"]), "b": site(sick=["hId"] * 2 + ["hid"] * 38)}
+    profiles = {n: r.recoded(classes).target_profile(everything(r)) for n, r in sites.items()}
+    target, _ = agreement.agree_target(profiles, "classification", "sick", list(classes))
+    assert agreement.without_rare_classes(target, profiles, None)[0].left_out == ("hId",)

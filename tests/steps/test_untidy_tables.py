@@ -80,3 +80,28 @@ def test_categories_kept_as_codes_train_the_same_model(mode, tmp_path, monkeypat
     monkeypatch.setattr("fedloom.data.schema.encoding._MOST_DENSE", 0)
     coded = train(tmp_path / "coded", mode, people.population())
     assert coded.metrics["validation"] == pytest.approx(expanded.metrics["validation"], abs=1e-5)
+
+
+def vowels():
+    table = people.population(classes=3)
+    return table.assign(y=np.array(["hid", "hId", "hod"])[table.y])
+
+
+@pytest.mark.parametrize("classes", [["hid", "hId", "hod"], ["hid", "hod"]])
+def test_classes_settle_whether_labels_in_another_case_are_other_classes(tmp_path, classes):
+    table = vowels()
+    with pytest.raises(InputError, match=r"only by case.* under classes.* 'h.d' and 'h.d'"):
+        train(tmp_path / "unsaid", "horizontal", table)
+    summary = train(tmp_path / "said", "horizontal", table, classes=classes, test=table)
+    predicted = load_model(tmp_path / "said").predict(table).prediction
+    assert set(predicted) == set(classes)
+    right = predicted == (table.y if "hId" in classes else table.y.str.lower())
+    assert 0.7 < right.mean() == pytest.approx(summary.metrics["test"]["accuracy"])
+
+
+def test_a_split_asks_for_classes_that_differ_by_case_and_keeps_them(here):
+    vowels().to_csv("all.csv", index=False)
+    split = ["split", "all.csv", "--label=y", "--id=id"]
+    assert "--classes" in invoke(*split).error
+    assert invoke(*split, "--classes=hid,hId,hod").code == 0
+    assert "hId" in (here / "sites/federation.yaml").read_text()

@@ -35,6 +35,9 @@ def split(
     ] = None,
     test: Annotated[float, Option(help="The share of rows to set aside as a test file.")] = 0.0,
     task: Annotated[str, Option(help="classification or regression.")] = "classification",
+    classes: Annotated[
+        str | None, Option(help="The label's classes, with commas between, to declare them.")
+    ] = None,
     id_column: Annotated[
         str | None, Option("--id", help="The ID column. Vertical and hybrid add one if need be.")
     ] = None,
@@ -56,6 +59,7 @@ def split(
         label=label,
         name=name or PurePath(data).stem or "split",
         task=cast("Task", task),
+        classes=tuple(classes.split(",")) if classes else (),
         mode=mode,
         sites=sites,
         by=by,

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,6 +16,9 @@ from fedloom.data.schema import MAX_MAGNITUDE, MAX_TEXT, Features, Target, Targe
 from fedloom.errors import InputError
 from fedloom.names import listed
 
+_PLAIN_ANSWERS = {"yes", "no", "true", "false"}  # their case never has a meaning
+_STRAY_ROWS, _STRAY_SHARE = 2, 0.2  # at most; the share is of the usual spelling's rows
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -23,6 +26,7 @@ class Labels:
     values: Floats  # the number to predict, or an index into `names`; NaN for no label
     names: tuple[str, ...] | None = None  # None for regression
     textual: bool = False
+    by_case: Self | None = None  # the same with case kept, if some classes have several spellings
 
     @classmethod
     def of_classes(
@@ -31,14 +35,19 @@ class Labels:
         """Row i is spelt `spellings[codes[i]]`. A class takes its most frequent spelling."""
         missing = {*spelling.MISSING, *map(spelling.value_key, request.missing_in(request.label))}
         counts = np.bincount(codes, minlength=len(spellings))
-        keys = [spelling.value_key(text) for text in spellings]
-        names: dict[str, str] = {}
-        for i in sorted(np.flatnonzero(counts).tolist(), key=lambda i: (-counts[i], spellings[i])):
-            if keys[i] not in missing:
-                names.setdefault(keys[i], spelling.tidy(spellings[i]))
-        order = {key: index for index, key in enumerate(sorted(names))}
-        lookup = np.array([order.get(key, np.nan) for key in keys], np.float64)
-        return cls(request.owner, lookup[codes], tuple(names[key] for key in order), textual)
+        ranked = sorted(np.flatnonzero(counts).tolist(), key=lambda i: (-counts[i], spellings[i]))
+        used = [i for i in ranked if spelling.value_key(spellings[i]) not in missing]
+
+        def grouped(key_of: Callable[[str], str]) -> Self:
+            keys = list(map(key_of, spellings))
+            names = {keys[i]: spelling.tidy(spellings[i]) for i in reversed(used)}
+            order = {key: index for index, key in enumerate(sorted(names))}
+            lookup = np.array([order.get(key, np.nan) for key in keys], np.float64)
+            return cls(request.owner, lookup[codes], tuple(names[key] for key in order), textual)
+
+        has_cases = spelling.differ_by_case([spellings[i] for i in used])
+        by_case = grouped(spelling.cased_key) if has_cases else None
+        return replace(grouped(spelling.value_key), by_case=by_case)
 
     @classmethod
     def of_array(cls, request: Request, y: NDArray[Any]) -> Self:
@@ -67,30 +76,32 @@ class Labels:
         if request.task == "regression":
             return cls(request.owner, np.concatenate([part.values for part in parts]))
         spellings, codes = [""], []
-        for part in parts:
+        for part in (part.by_case or part for part in parts):
             codes.append(np.nan_to_num(part.values + len(spellings)).astype(np.intp))
             spellings += part.names or ()
         return cls.of_classes(request, spellings, np.concatenate(codes), textual=parts[0].textual)
 
     @property
     def digest(self) -> bytes:
-        return hashlib.sha256(json.dumps(self.names).encode() + self.values.tobytes()).digest()
+        own = self.by_case or self
+        return hashlib.sha256(json.dumps(own.names).encode() + own.values.tobytes()).digest()
 
     def take(self, indices: Indices) -> Self:
-        return replace(self, values=self.values[indices])
+        by_case = self.by_case and self.by_case.take(indices)
+        return replace(self, values=self.values[indices], by_case=by_case)
 
     def recoded(self, classes: Mapping[str, Sequence[str]]) -> Self:
         """`classes` gives the labels of each class. Its name is one too, unless another has it."""
-        names = {spelling.value_key(name): index for index, name in enumerate(classes)}
+        names = {spelling.cased_key(name): index for index, name in enumerate(classes)}
         known: dict[str, int] = {}
         for index, (name, labels) in enumerate(classes.items()):
             for label in labels or [name]:
-                if known.setdefault(spelling.value_key(label), index) != index:
+                if known.setdefault(spelling.cased_key(label), index) != index:
                     raise InputError(f"classes gives the label '{label}' to two classes.")
         if len(names) < len(classes):
-            raise InputError("classes has two names that differ only in case or spacing.")
+            raise InputError("classes has two names that differ only in spacing or in form.")
         values = self._numbered(names | known, "a label that classes does not list", list(classes))
-        return replace(self, values=values, names=tuple(classes), textual=False)
+        return replace(self, values=values, names=tuple(classes), textual=False, by_case=None)
 
     def counts(self, rows: Mask | Indices | slice = slice(None)) -> Indices:
         values = self.values[rows]
@@ -103,25 +114,46 @@ class Labels:
         held, trained = self.counts(), self.counts(training)
         counts = {name: int(trained[i]) for i, name in enumerate(self.names) if held[i]}
         self._require_classes(list(counts), int(held.sum()))
-        return TargetProfile(counts=counts, textual=self.textual)
+        if self.by_case:
+            self.by_case.refuse_rival_spellings()
+        cased = spelling.differ_by_case(self.names)
+        return TargetProfile(counts=counts, textual=self.textual, cased=cased)
 
     def encoded(self, target: Target) -> Floats:
         if self.names is None:
             return (self.values - target.mean) / target.deviation
         names = target.classes + target.left_out
-        known = {spelling.value_key(name): index for index, name in enumerate(names)}
+        known = {name: index for index, name in enumerate(names)}
         numbers = self._numbered(known, "a class that the model does not know", target.classes)
         return np.where(numbers < len(target.classes), numbers, np.nan)
 
     def _numbered(self, known: Mapping[str, int], fault: str, classes: Sequence[str]) -> Floats:
-        names = self.names or ()
-        lookup = np.array([*(known.get(spelling.value_key(n), np.nan) for n in names), np.nan])
-        if len(unknown := np.flatnonzero(np.isnan(lookup[:-1]) & (self.counts() > 0))):
+        own = self.by_case or self
+        names = own.names or ()
+        lookup = np.array([*map(spelling.finder(known), names), None], np.float64)
+        if len(unknown := np.flatnonzero(np.isnan(lookup[:-1]) & (own.counts() > 0))):
             raise InputError(
                 f"{self.owner} has {fault}.",
                 f"It is {listed(names[n] for n in unknown[:10])}, not {listed(classes[:20])}.",
             )
-        return lookup[np.nan_to_num(self.values, nan=-1).astype(np.intp)]
+        return lookup[np.nan_to_num(own.values, nan=-1).astype(np.intp)]
+
+    def refuse_rival_spellings(self) -> None:
+        """Of labels with their case kept. A spelling too frequent for a slip may be a class."""
+        usual: dict[str, tuple[int, str]] = {}
+        rivals = []
+        for rows, name in sorted(zip(self.counts(), self.names or (), strict=True), reverse=True):
+            most, first = usual.setdefault(key := spelling.value_key(name), (rows, name))
+            is_stray = key in _PLAIN_ANSWERS or rows <= max(_STRAY_ROWS, _STRAY_SHARE * most)
+            if name != first and not is_stray:
+                rivals.append(f"'{first}' and '{name}'")
+        if rivals:
+            raise InputError(
+                f"{self.owner} has frequent labels that differ only by case. List all classes "
+                "under classes (in a split, --classes): both spellings to keep them apart, or one "
+                "to merge them.",
+                f"They are {', '.join(rivals[:10])}.",
+            )
 
     def _require_classes(self, names: list[str], rows: int) -> None:
         """Class names are sent as they are, so a label of measurements must stop at the site."""

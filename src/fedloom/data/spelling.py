@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from decimal import Decimal
 
 # In any column, as keys.
@@ -39,6 +39,27 @@ def value_key(text: str) -> str:
     if _DECIMAL.fullmatch(folded):
         return format(Decimal(folded.replace(",", ".")).normalize() + 0, "f")
     return folded
+
+
+def cased_key(text: str) -> str:
+    """As `value_key`, but `hid` is not `hId`."""
+    folded = value_key(text)
+    return folded if is_number(folded) else unicodedata.normalize("NFKC", tidy(text))
+
+
+def differ_by_case(names: Collection[str]) -> bool:
+    """Whether any two of them differ by nothing else."""
+    return len(set(map(value_key, names))) < len(set(map(cased_key, names)))
+
+
+def finder(numbers: Mapping[str, int]) -> Callable[[str], int | None]:
+    """Looks a spelling up. Its case counts only where that tells two numbers apart."""
+    exact = {cased_key(name): number for name, number in numbers.items()}
+    folded: dict[str, int | None] = {}
+    for name, number in exact.items():
+        if folded.setdefault(value_key(name), number) != number:
+            folded[value_key(name)] = None
+    return lambda text: exact.get(cased_key(text), folded.get(value_key(text)))
 
 
 def is_number(text: str) -> bool:

@@ -72,7 +72,7 @@ RELEASES = (
         "that 10 of its rows share",
         _each("Registration.features", "layout shape missing")
         + f" {_each('Registration.features.columns', 'name kind sentinels categories')}"
-        + " Registration.target.counts Registration.target.textual",
+        + f" {_each('Registration.target', 'counts textual cased')}",
         _secure,
     ),
     Release(

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from fedloom import limits
 from fedloom.config.learning import Task
+from fedloom.data import spelling
 from fedloom.frozen import Frozen
 
 MAX_TEXT = 1_000  # characters in the name of a column, category or class
@@ -61,6 +62,11 @@ class TargetProfile(Frozen):
     counts: dict[_Text, _Count] = Field(default_factory=dict, max_length=limits.MAX_CLASSES)
     textual: bool = False  # the source types its labels as text, even those that look like numbers
     moments: Moments | None = None
+    cased: bool = False  # `classes` declares some that differ only by case
+
+    def key(self, name: str) -> str:
+        """Under which the sites' rows of a class are added up."""
+        return spelling.cased_key(name) if self.cased else spelling.value_key(name)
 
 
 class Column(Frozen):

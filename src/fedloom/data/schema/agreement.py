@@ -65,12 +65,12 @@ def without_rare_classes(
 ) -> tuple[Target, list[str]]:
     """The weights for a class are made of its rows, so those of a tiny class would show them."""
     total = total or sums.added(map(sums.of_target, profiles.values()))
-    held = {spelling.value_key(name) for profile in profiles.values() for name in profile.counts}
+    held = {profile.key(name) for profile in profiles.values() for name in profile.counts}
+    key_of = next(iter(profiles.values())).key
     rare = tuple(
         name
         for name in target.classes
-        if (key := spelling.value_key(name)) in held
-        and sums.rows_of(total, sums.LABEL, key) < limits.MIN_ROWS
+        if (key := key_of(name)) in held and sums.rows_of(total, sums.LABEL, key) < limits.MIN_ROWS
     )
     if not rare:
         return target, []
@@ -167,9 +167,9 @@ def earlier_features(features: Features, profiles: Mapping[str, FeatureProfile])
 
 def require_classes(target: Target, profiles: Mapping[str, TargetProfile]) -> None:
     """Raises unless an earlier model knows every site's classes."""
-    known = set(map(spelling.value_key, target.classes + target.left_out))
+    find = spelling.finder({name: n for n, name in enumerate(target.classes + target.left_out)})
     for site, labels in sorted(profiles.items()):
-        if new := [name for name in labels.counts if spelling.value_key(name) not in known]:
+        if new := [name for name in labels.counts if find(name) is None]:
             raise _incompatible(site, f"has the new class {listed(new[:10])}")
 
 

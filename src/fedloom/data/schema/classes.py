@@ -16,10 +16,11 @@ _BINARY = {"0", "1", "no", "yes", "false", "true", "n", "y", "f", "t"}
 def agree(
     title: str, names: Mapping[str, Sequence[str]], total: sums.Sums, declared: Sequence[str]
 ) -> tuple[tuple[str, ...], list[str]]:
+    key_of = spelling.cased_key if spelling.differ_by_case(declared) else spelling.value_key
     spellings: dict[str, list[str]] = defaultdict(list)
     for own in names.values():
         for written in own:
-            spellings[spelling.value_key(written)].append(written)
+            spellings[key_of(written)].append(written)
     if not 2 <= len(spellings) <= limits.MAX_CLASSES:
         raise InputError(
             f"{title} needs 2 to {limits.MAX_CLASSES:,} classes, but has {len(spellings):,} over "
@@ -28,7 +29,7 @@ def agree(
     order = sorted(spellings, key=lambda k: (float(k) if spelling.is_number(k) else math.inf, k))
     classes = tuple(declared or (spelling.commonest(spellings[key]) for key in order))
     notes = [] if declared else _vocabulary_notes(title, names)
-    rows = {name: sums.rows_of(total, sums.LABEL, spelling.value_key(name)) for name in classes}
+    rows = {name: sums.rows_of(total, sums.LABEL, key_of(name)) for name in classes}
     if rare := [name for name in classes if rows[name] < limits.MIN_ROWS]:
         notes.append(
             f"{title} has under {limits.MIN_ROWS} training rows of {listed(rare[:10])}. If that is "

@@ -40,7 +40,7 @@ def of_features(profile: FeatureProfile) -> Sums:
 def of_target(profile: TargetProfile) -> Sums:
     sums = Sums({(LABEL, name): value for name, value in _powers(profile.moments).items()})
     for name, count in profile.counts.items():
-        sums[LABEL, f"={spelling.value_key(name)}"] += count
+        sums[LABEL, f"={profile.key(name)}"] += count
     return sums
 
 
@@ -64,7 +64,8 @@ def names_of_features(profile: FeatureProfile) -> FeatureProfile:
 
 
 def names_of_target(profile: TargetProfile) -> TargetProfile:
-    return TargetProfile(counts=dict.fromkeys(sorted(profile.counts), 0), textual=profile.textual)
+    names = dict.fromkeys(sorted(profile.counts), 0)
+    return TargetProfile(counts=names, textual=profile.textual, cased=profile.cased)
 
 
 def statistics_of(
@@ -80,7 +81,7 @@ def statistics_of(
         holders[key := spelling.key(column.name)] += 1
         found[key] |= {f"={category}" for category in column.categories}
         found[key] |= numbers if column.kind in ("number", "date") else set()
-    classes = {f"={spelling.value_key(name)}" for target in targets for name in target.counts}
+    classes = {f"={target.key(name)}" for target in targets for name in target.counts}
     shared = {key: names for key, names in found.items() if holders[key] == len(features)}
     shared[LABEL] = {SITES[1], *(classes or numbers)}
     return {key: tuple(sorted(names)) for key, names in sorted(shared.items())}

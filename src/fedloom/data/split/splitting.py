@@ -30,6 +30,7 @@ class SplitPlan:
     label: str
     name: str = "split"
     task: Task = "classification"
+    classes: tuple[str, ...] = ()
     mode: str = "horizontal"
     sites: int | None = None  # 3, unless `by` decides
     by: str | None = None  # one site for each value of this column
@@ -50,6 +51,7 @@ class SplitPlan:
             or 1 <= self.sites <= limits.MAX_SITES,
             "skew is above 0": self.skew is None or 0 < self.skew < np.inf,
             "test is at least 0 and under 1": 0 <= self.test < 1,
+            "classes needs task classification": self.task == "classification" or not self.classes,
             "seed is at least 0": self.seed >= 0,
             "overlap is above 0 and at most 1": self.overlap is None or 0 < self.overlap <= 1,
             "overlap needs mode vertical or hybrid": self.mode != "horizontal" or not self.overlap,
@@ -88,6 +90,9 @@ def split(
         unique_ids=plan.mode != "horizontal",
     )
     table, rows = respelling.read(source, request)
+    rows = rows.recoded(dict.fromkeys(plan.classes, ()))
+    if rows.labels and rows.labels.by_case:  # here, since no site may get enough rows to tell
+        rows.labels.by_case.refuse_rival_spellings()
     label = _named(table, plan.label)
     id_name = _named(table, plan.id) if plan.id else None
     if id_name is None and plan.mode != "horizontal":
@@ -194,7 +199,7 @@ def _federation(
         "mode": plan.mode != "horizontal" and plan.mode,
         "task": plan.task != "classification" and plan.task,
         "label": label,
-        "classes": _classes(rows, groups),
+        "classes": list(plan.classes) or _classes(rows, groups),
         "id": id_name,
         "format": {option: value for option, value in options.items() if value},
     }
