@@ -16,8 +16,9 @@ from tests.support.services import ROOT
 
 TRAIN = """
 from fedloom.config import loading
-from fedloom.runners import inline
+from fedloom.runners import folder, inline
 inline.train(loading.load("people.yaml"), "run")
+assert not any(folder.history_of("run").entries[0].record.site_validation.values())
 """
 
 
@@ -56,6 +57,5 @@ def test_the_examples_add_a_rule_a_mode_and_a_step(here):
     a, b = summary["sites"].values()
     rows = [site["rows"] - site["held_out_rows"] for site in (a, b)]
     assert a["weight"] / b["weight"] == pytest.approx(np.sqrt(rows[0] / rows[1]))
-    assert not summary["metrics"]["start"]
     assert summary["metrics"]["validation"]["auc"] > 0.8
     assert list(here.glob("run/exchange/*/*/coordinator/commits/audit/000003"))

@@ -139,6 +139,6 @@ def test_the_reference_names_every_key_the_job_and_the_limits():
     keys = {*Federation.model_fields, *Site.model_fields, *Training.model_fields} - {"folder"}
     assert [key for key in keys if f"`{key}`" not in page] == []
     listed = re.findall(r"`(\w+)`", page.partition("**job**")[2].partition("Every other key")[0])
-    assert set(listed) == job._SHARED | {"max_rows", "weight"}
+    assert set(listed) == job._SHARED | {"max_rows", "weight", "privacy"}
     for limit in (limits.MAX_SITES, limits.MAX_ROWS, limits.MAX_COLUMNS, limits.MAX_CLASSES):
         assert f"{limit:,}" in page

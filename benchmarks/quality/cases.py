@@ -145,7 +145,9 @@ def hybrid(seed: int, sites: int = 5) -> Trial:
     """Digits, where each site holds a random half of the people."""
     source = datasets.digits()
     people = source.pooled.assign(person=lambda rows: rows.index)
-    whole = table(replace(source, sites={"all": people}), seed, mode="hybrid", id="person")
+    whole = table(
+        replace(source, sites={"all": people}), seed, mode="hybrid", id="person", model="linear"
+    )
     held = {
         f"site{k:03}": whole.tables["all"].sample(frac=0.5, random_state=100 * seed + k)
         for k in range(sites)

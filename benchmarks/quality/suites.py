@@ -124,9 +124,9 @@ def hundred(seed: int) -> Cases:
 
 def tables(seed: int) -> Cases:
     """One bad site among a few, and the linear model."""
-    heart = cases.table(datasets.heart(), seed)
-    credit = cases.table(datasets.credit(), seed)
-    wine = cases.table(cases.dealt(datasets.wine(), [1600] * 4, seed), seed)
+    table = partial(cases.table, seed=seed, model="linear")
+    heart, credit = table(datasets.heart()), table(datasets.credit())
+    wine = table(cases.dealt(datasets.wine(), [1600] * 4, seed))
     hybrid = cases.hybrid(seed)
     trials = {
         **{f"heart, {site} inverted": cases.inverted(heart, site) for site in heart.sites},

@@ -85,6 +85,7 @@ def test_check_shows_rows_classes_gaps_left_out_columns_overlap_and_scale(here):
     assert [line for line in out.splitlines() if "'x0'" in line and "'b'" in line]
     assert "takes create-only writes" in out
     assert "No raw ID" in out
+    assert "only the sum over the sites: updates and buffers" in out
     assert not (here / "runs").exists()
 
 
@@ -144,7 +145,7 @@ def test_verify_finds_a_rollback_of_the_whole_exchange(here):
 
 def test_status_names_whom_a_round_waits_for(here):
     steps = Stepper(people.federation(), here / "run")
-    steps.do("open")
+    steps.phase(["open", "share_key"])
     steps.do("register", skip=["a"])
     assert "Set-up waits for step register from 'a'" in invoke("status", "run").out
     steps.set_up().round()

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from fedloom import load_model
+from fedloom.config import loading
 from fedloom.errors import InputError
-from fedloom.parties.marker import party_of
 from fedloom.runners import inline
 from fedloom.runners.progress import setup_notes
 from tests.support import people
 from tests.support.commands import invoke
+from tests.support.stepping import Stepper
 
 
 def train(folder, mode, table, **keys):
@@ -45,7 +46,9 @@ def test_a_copy_of_the_label_is_named_before_round_1_and_in_the_summary(mode, he
     file = people.write(here, mode, sites=people.sites(mode, table))
     assert "'x0' gives the label away" in invoke("check", file).out
     assert train(here / "run", mode, table).giveaways == ("x0",)
-    assert "'x0' gives the label away" in "".join(setup_notes(party_of(here / "run")))
+    steps = Stepper(loading.load(file), here / "begun").set_up()
+    steps.do("next_round")
+    assert "'x0' gives the label away" in "".join(setup_notes(steps.coordinator))
 
 
 @pytest.mark.parametrize("mode", ["horizontal", "vertical"])

@@ -66,7 +66,7 @@ def workspace():
 
 
 @pytest.fixture
-def download(workspace, monkeypatch, tmp_path):
+def download(workspace, monkeypatch, tmp_path, here):
     monkeypatch.setenv("DATABRICKS_HOST", workspace)
     monkeypatch.setenv("DATABRICKS_TOKEN", "dummy-token")
     monkeypatch.setenv("DATABRICKS_AUTH_TYPE", "pat")

@@ -17,6 +17,7 @@ _LABELS = {
 def describe(federation: Federation) -> Iterator[str]:
     vertical, with_ids = federation.mode == "vertical", federation.uses_ids
     yield from gate.described(federation)
+    yield "No raw ID, row or single label reaches the coordinator."
     sites = ["the others' row counts, weights and trust"]
     if not vertical:
         sites += ["every global model", "the pooled column statistics"]

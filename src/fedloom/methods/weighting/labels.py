@@ -1,13 +1,13 @@
 """How far each site's labels can be trusted. Doubt always counts in the site's favour."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
 
 from fedloom.methods.weighting import panel, swaps
 from fedloom.methods.weighting.agreement import Agreement, measure
-from fedloom.methods.weighting.evidence import Arrays
+from fedloom.methods.weighting.evidence import TARGET_GROUPS, Arrays
 from fedloom.methods.weighting.profiles import Profiles, line_up
 from fedloom.methods.weighting.rating import SUSPECT, Finding
 
@@ -47,7 +47,8 @@ def check(evidence: Arrays, outputs: int) -> LabelCheck:
         return _nobody_judged(sites, Finding.TOO_LITTLE)
 
     opposed = np.interp(_opposition(profiles, agreement) - level, _OPPOSED, (1, 0))
-    noisy = np.interp(panel.standing(agreement, say, level + _SHORT), _NOISY, (0, 1))
+    lenient = replace(agreement, strangeness=agreement.strangeness + _narrowness(profiles, outputs))
+    noisy = np.interp(panel.standing(lenient, say, level + _SHORT), _NOISY, (0, 1))
     trust = np.minimum(opposed, noisy)
     score = np.clip(agreement.score, -1, 1.5)
     against = (trust < 1) & (score < _UNRELATED)
@@ -68,6 +69,18 @@ def check(evidence: Arrays, outputs: int) -> LabelCheck:
     }
     findings = np.select(list(conditions.values()), list(conditions), Finding.TOO_LITTLE)
     return LabelCheck(trust, score, findings, swapped)
+
+
+def _narrowness(profiles: Profiles, outputs: int) -> np.ndarray | float:
+    """How unlike the usual a site's range of targets is.
+
+    With a narrow range, its rows of each group lie close to the cuts and so to each other, just as
+    if its labels were noisy. But noise leaves the range as it is.
+    """
+    if outputs > 1 or len(profiles.groups) < TARGET_GROUPS:
+        return 0.0
+    distance: np.ndarray = np.abs(profiles.shares - profiles.shares.mean(axis=0)).sum(axis=1)
+    return distance
 
 
 def _opposition(profiles: Profiles, agreement: Agreement) -> np.ndarray:
