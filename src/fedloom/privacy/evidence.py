@@ -6,6 +6,7 @@ same values again shows nothing new, and every runner still gives the same weigh
 
 import hashlib
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,7 @@ def coarser(sketches: NDArray[np.floating], size: int, seed: int) -> Array:
     return result
 
 
+@lru_cache(maxsize=2)  # a round needs its own and the last one's
 def round_rotation(group_key: bytes, round: int, size: int) -> Rotation:
     """New in each round. One that lasted could be solved for, from the sums."""
     return Rotation(subkey(group_key, "sketches", round), size)

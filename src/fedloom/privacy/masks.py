@@ -55,6 +55,8 @@ class Masker:
 
     def mask(self, words: Words, *purpose: str | int) -> Words:
         """In place."""
+        if not len(words):
+            return words
         buffer = np.empty(_PIECE, np.uint8)
         step = _PIECE // words.itemsize
         ciphers = [(sign, stream(key)) for sign, key in self._keys(purpose)]

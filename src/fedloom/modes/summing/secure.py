@@ -46,7 +46,8 @@ def call(
     shares, holdings = weights.shares, party.index.holdings
     asked = {site: share.weight * share.scale for site, share in shares.items()}
     factors = cover.raised(asked, {s: holdings[s].training_rows for s in shares}, near, others)
-    trust = {site: share.trust for site, share in shares.items()}
+    scored = any(letter.message.held_out for letter in uploads.values())
+    trust = {site: share.trust * scored for site, share in shares.items()}
     says = cover.raised(trust, dict.fromkeys(shares, 1), near, others)
     if not any(factors.values()):
         raise attendance.QuorumError(
