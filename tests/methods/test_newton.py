@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from fedloom.methods import metrics, newton
@@ -75,3 +76,20 @@ def test_a_table_with_more_columns_than_rows_gives_the_ridge_fit():
 
 def test_the_terms_of_any_model_have_a_bounded_length():
     assert newton.Newton(newton.MAX_PARAMETERS, 0).length < 11_000_000
+
+
+@pytest.mark.parametrize("classes", [0, 2, 8])
+def test_sparse_inputs_give_the_terms_of_dense_ones(classes):
+    x, y = table(classes)
+    x[np.abs(x) < 1.5] = 0
+    method, rng = (
+        newton.Newton(13 * (classes if classes > 2 else 1), classes),
+        np.random.default_rng(0),
+    )
+    model, *directions = rng.normal(size=(9, method.parameters)).astype(np.float32)
+    rest = metrics.as_targets(y, classes), np.linspace(0.5, 1.5, len(y))
+    dense, sparse = (
+        method.terms([(inputs, *rest)], len(y), model, np.array(directions), 0)
+        for inputs in (x, csr_array(x))
+    )
+    assert sparse == pytest.approx(dense, abs=1e-4)

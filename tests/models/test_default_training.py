@@ -99,3 +99,16 @@ def test_the_parameters_that_are_shown_are_those_that_were_used(
     shown = history_of(tmp_path).parameters
     assert shown["training.optimizer"] == optimizer
     assert ("training.learning_rate" in shown) == (optimizer == "sgd")
+
+
+def test_categories_that_are_kept_sparse_give_the_ridge_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedloom.data.schema.encoding._MOST_DENSE", 0)
+    table, rng = people.population(9000, classes=0), np.random.default_rng(0)
+    for name in ("maker", "dealer", "town"):
+        codes = rng.integers(70, size=len(table))
+        table[name], table["y"] = np.char.add("k", codes.astype(str)), table.y + np.sin(codes)
+    keys = {"task": "regression", "validation": 0, "rounds": 8}
+    train(people.federation(sites=people.sites(table=table), **keys), tmp_path)
+    expected = Ridge().fit(encoded(table), table["y"]).predict(encoded(table))
+    found = fedloom.load_model(tmp_path).predict(table)["prediction"]
+    assert found.to_numpy() == pytest.approx(expected, abs=0.02)

@@ -38,16 +38,16 @@ class Labels:
         ranked = sorted(np.flatnonzero(counts).tolist(), key=lambda i: (-counts[i], spellings[i]))
         used = [i for i in ranked if spelling.value_key(spellings[i]) not in missing]
 
-        def grouped(key_of: Callable[[str], str]) -> Self:
+        def grouped(key_of: Callable[[str], str]) -> tuple[Floats, tuple[str, ...]]:
             keys = list(map(key_of, spellings))
             names = {keys[i]: spelling.tidy(spellings[i]) for i in reversed(used)}
             order = {key: index for index, key in enumerate(sorted(names))}
             lookup = np.array([order.get(key, np.nan) for key in keys], np.float64)
-            return cls(request.owner, lookup[codes], tuple(names[key] for key in order), textual)
+            return lookup[codes], tuple(names[key] for key in order)
 
         has_cases = spelling.differ_by_case([spellings[i] for i in used])
-        by_case = grouped(spelling.cased_key) if has_cases else None
-        return replace(grouped(spelling.value_key), by_case=by_case)
+        by_case = cls(request.owner, *grouped(spelling.cased_key), textual) if has_cases else None
+        return cls(request.owner, *grouped(spelling.value_key), textual, by_case)
 
     @classmethod
     def of_array(cls, request: Request, y: NDArray[Any]) -> Self:

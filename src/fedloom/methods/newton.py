@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 from fedloom.methods import metrics
 
 Array = NDArray[Any]
-Batch = tuple[Array, Array, Array]  # inputs, targets with a column for each output, row weights
+# Inputs, dense or sparse; targets with a column for each output; row weights.
+Batch = tuple[Any, Array, Array]
 
 MAX_PARAMETERS = 2**18  # past this, blocks would be too narrow to help
 _BLOCK_VALUES = 2**24  # in all blocks together
@@ -74,7 +75,7 @@ class Newton:
         width, rng = len(blocks[0]), np.random.default_rng(seed)
         share = max(_ROWS_PER_INPUT * width, _BLOCK_WORK / self.parameters / width) / rows
         for plain, targets, row_weights in batches:
-            inputs = np.hstack([plain, np.ones((len(plain), 1))], dtype=model.dtype)
+            inputs = _with_ones(plain, model.dtype)
             predicted = metrics.predictions(inputs @ weights.T, self.classes)
             blend = predicted + _TOWARDS_LABEL * (targets - predicted)
             changes = [predicted - targets]
@@ -82,12 +83,11 @@ class Newton:
             for product, change in zip(products, changes, strict=False):
                 product += (change.T * row_weights).astype(model.dtype) @ inputs
             bends = (blend * (1 - blend) if self.classes else np.ones_like(blend)).T * row_weights
-            diagonal += bends.astype(model.dtype) @ np.square(inputs)
+            diagonal += bends.astype(model.dtype) @ inputs**2
             roots = np.sqrt(bends if share >= 1 else _thinned(bends, share, rng), dtype=model.dtype)
             for block, (output, columns) in zip(blocks, self._each_block(), strict=True):
                 kept = roots[output] > 0
-                scaled = inputs[kept, columns] * roots[output, kept, None]
-                block += scaled.T @ scaled
+                _add_products(block, inputs[kept, columns] * roots[output, kept, None])
         products[0] *= -self.rate
         parts = [self._vectors(products).ravel()]
         for block, place in zip(blocks, self._each_block(), strict=True):
@@ -132,12 +132,8 @@ class Newton:
     def _solved(self, blocks: list[Array], damping: Array, vector: Array) -> Array:
         added, solved = self._matrices(damping), self._centred(self._matrices(vector))
         for packed, place in zip(blocks, self._each_block(), strict=True):
-            block = np.empty((len(added[place]),) * 2)
-            for row, values in enumerate(np.split(packed, _diagonal_places(len(packed))[:-1] + 1)):
-                block[row, : row + 1] = block[: row + 1, row] = values
-            block *= len(self._blocks)  # at worst, all of an output's blocks make the same move
-            np.fill_diagonal(block, block.diagonal() + added[place])
-            solved[place] = _solve(block, solved[place])
+            # At worst, all of an output's blocks make the same move.
+            solved[place] = _solve(_panels(packed, len(self._blocks), added[place]), solved[place])
         return self._vectors(self._centred(solved))
 
     def _bent(self, moves: Array, blend: Array) -> Array:
@@ -179,18 +175,54 @@ class Newton:
         return np.concatenate([weights, matrices[..., -1]], axis=-1)
 
 
-def _solve(matrix: Array, vector: Array) -> Array:
-    """By elimination within the matrix, which is positive definite. NumPy would copy it whole."""
-    if len(matrix) <= _PANEL:
-        return np.linalg.solve(matrix, vector)
-    head, rest = slice(_PANEL), slice(_PANEL, None)
-    for right in (matrix[head, rest], vector[head]):
-        right[...] = np.linalg.solve(matrix[head, head], right)
-    for start in range(_PANEL, len(matrix), _PANEL):
-        rows = slice(start, start + _PANEL)
-        matrix[rows, rest] -= matrix[rows, head] @ matrix[head, rest]
-    tail: Array = _solve(matrix[rest, rest], vector[rest] - matrix[rest, head] @ vector[head])
-    return np.append(vector[head] - matrix[head, rest] @ tail, tail)
+def _panels(packed: Array, scale: float, added: Array) -> list[Array]:
+    """A block's rows in groups, each as far as the diagonal. The whole would take twice as much."""
+    rows, panels = np.split(packed, _diagonal_places(len(packed))[:-1] + 1), []
+    for start in range(0, len(rows), _PANEL):
+        own = rows[start : start + _PANEL]
+        panel = np.zeros((len(own), start + len(own)))
+        for number, values in enumerate(own):
+            panel[number, : len(values)] = values
+        panel *= scale
+        panel[:, start:] += np.tril(panel[:, start:], -1).T + np.diag(added[start : start + _PANEL])
+        panels.append(panel)
+    return panels
+
+
+def _solve(panels: list[Array], vector: Array) -> Array:
+    """By elimination within the panels, the last first. The matrix is positive definite."""
+    *others, last = panels
+    start = len(vector) - len(last)
+    left, square = np.split(last, [start], axis=1)
+    own: Array = np.linalg.solve(square, vector[start:])
+    if not others:
+        return own
+    rest, solved = vector[:start] - own @ left, np.linalg.solve(square, left)
+    for panel in others:
+        end = panel.shape[1]
+        panel -= left[:, end - len(panel) : end].T @ solved[:, :end]
+    left[...] = solved
+    del solved  # or each level would keep one
+    head = _solve(others, rest)
+    return np.append(head, own - left @ head)
+
+
+def _with_ones(inputs: Any, dtype: Any) -> Any:
+    ones = np.ones((inputs.shape[0], 1))
+    if isinstance(inputs, np.ndarray):
+        return np.hstack([inputs, ones], dtype=dtype)
+    from scipy import sparse
+
+    return sparse.hstack([inputs, sparse.csr_array(ones)], format="csr", dtype=dtype)
+
+
+def _add_products(block: Array, rows: Any) -> None:
+    products = rows.T @ rows
+    if isinstance(products, np.ndarray):
+        block += products
+    else:
+        filled = products.tocoo()
+        block[filled.coords] += filled.data
 
 
 def _thinned(bends: Array, share: float, rng: np.random.Generator) -> Array:

@@ -14,6 +14,9 @@ from torch.utils.data import Dataset, default_collate
 
 from fedloom.data.schema.compact import CompactInputs
 
+_SPARSE_VALUES = 2**16  # in a batch
+_SPARSE_SHARE = 0.05  # of a row's inputs; above it, dense products are quicker
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
@@ -56,12 +59,20 @@ class Examples:
         plain = self.plain_targets.index_select(0, rows).unsqueeze(1)
         return plain == torch.arange(self.classes) if self.classes > 2 else plain
 
-    def in_order(self, size: int) -> Iterator[tuple[NDArray[Any], NDArray[Any], NDArray[Any]]]:
-        """Batches of flat inputs, targets and row weights."""
+    def in_order(self, size: int) -> Iterator[tuple[Any, NDArray[Any], NDArray[Any]]]:
+        """Batches of flat inputs, targets and row weights. Mostly empty inputs are sparse."""
+        source, is_sparse = self.source, False
+        if isinstance(source, CompactInputs):
+            filled = len(source.places) + len(source.starts)
+            if is_sparse := filled < _SPARSE_SHARE * source.width:
+                size = max(size, _SPARSE_VALUES // max(filled, self.classes))
         for rows in torch.arange(len(self)).split(size):
             weights = np.ones(len(rows)) if self.weights is None else self.weights[rows].numpy()
-            inputs = self.inputs(rows).reshape(len(rows), -1)
-            yield inputs.numpy(), self.targets(rows).double().numpy(), weights
+            if is_sparse:
+                inputs = source.sparse(self.positions[rows].numpy())
+            else:
+                inputs = self.inputs(rows).reshape(len(rows), -1).numpy()
+            yield inputs, self.targets(rows).double().numpy(), weights
 
     @cached_property
     def plain_targets(self) -> Tensor:

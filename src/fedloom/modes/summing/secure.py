@@ -25,6 +25,8 @@ from fedloom.parties.party import Party
 from fedloom.privacy import cover, masks
 from fedloom.privacy import evidence as disguise
 
+_READ_AHEAD = 4 * SLICE  # bytes; several larger slices at once would set the run's peak of memory
+
 
 def rated(party: Party, letter: Letter[Upload]) -> weighting.SiteRound:
     size = disguise.sketch_size(party.layout.trained)
@@ -102,19 +104,19 @@ def mean(party: Party, turn: Turn) -> Iterator[NDArray[Any]]:
             except VerificationError as error:
                 raise attendance.LostError({letter.address.sender: error.public}) from None
 
-        parts = overlapped(read, senders)
+        is_wide = min(SLICE, length - start) * np.dtype(words).itemsize > _READ_AHEAD
+        parts = (map if is_wide else overlapped)(read, senders)
         total = next(parts)
         for part in parts:
             total += part
+            del part  # before the next is read
         return total
 
-    rest = np.concatenate(
-        [
-            np.zeros(0, np.uint64),
-            *(added("rest", np.uint64, rest_length, at) for at in range(0, rest_length, SLICE)),
-        ]
-    )
-    tail, sketch = masks.from_words(rest, called.rest_unit, layout.dtype), checks.sketch(party)
+    tail, sketch = np.empty(rest_length, layout.dtype), checks.sketch(party)
+    for at in range(0, rest_length, SLICE):
+        tail[at : at + SLICE] = masks.from_words(
+            added("rest", np.uint64, rest_length, at), called.rest_unit, layout.dtype
+        )
     sketched = np.zeros(sketch.size)
     for start in range(0, layout.trained + rest_length, SLICE):
         values = tail[max(0, start - layout.trained) : max(0, start + SLICE - layout.trained)]

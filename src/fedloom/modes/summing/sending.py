@@ -70,22 +70,22 @@ def mask(party: Party, draft: Draft, own: withheld.Withheld, call: Call, digest:
     scores = _masked_tally(party, own.tally, call, digest)
     if factor := call.factors.get(party.name):
         pairs.require_cover(party, call.factors, by_rows=True)
-        masker, rest = pairs.masker(party, digest, call.factors), []
+        masker = pairs.masker(party, digest, call.factors)
         kind, trained = word_type(party), party.layout.trained
+        rest = np.empty(solving.update_length(party) - trained, np.uint64)
 
         def slices() -> Iterator[masks.Words]:
             for start in range(0, solving.update_length(party), SLICE):
                 head, tail = np.split(own.slice(start), [max(0, trained - start)])
-                rest.append(masks.to_words(tail, factor, call.rest_unit, np.uint64))
+                at = max(0, start - trained)
+                rest[at : at + len(tail)] = masks.to_words(tail, factor, call.rest_unit, np.uint64)
                 if len(head):
                     yield masker.mask(
                         masks.to_words(head, factor, call.unit, kind), "update", start
                     )
 
         draft.attach_slices("update", [party.name, COORDINATOR], slices())
-        draft.attach_vector(
-            "rest", [party.name, COORDINATOR], masker.mask(np.concatenate(rest), "rest")
-        )
+        draft.attach_vector("rest", [party.name, COORDINATOR], masker.mask(rest, "rest"))
     return Masked(call=digest, scores=scores)
 
 
