@@ -1,0 +1,1 @@
+"""Boosted trees against pooled LightGBM and Flower's XGBoost bagging."""
