@@ -92,7 +92,13 @@ def tables(seeds: range) -> None:
         table, results, trust = source(), [], 1.0
         for seed in seeds:
             sites, test = split(table, seed)
-            keys = {"name": "table", "label": table.label, "task": table.task, "seed": seed}
+            keys = {
+                "name": "table",
+                "model": "linear",
+                "label": table.label,
+                "task": table.task,
+                "seed": seed,
+            }
             keys |= {"sites": sites, "test": test, "rounds": sized(8, 1)}
             figures = []
             for more in ({}, {"validation": 0}):

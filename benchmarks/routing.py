@@ -29,7 +29,8 @@ IMAGES = sized(20_000, 500)
 
 def trained(folder: str, **keys: object) -> tuple[Predictor, Summary]:
     summary = inline.train(
-        loading.load(keys={"name": "routing", "rounds": ROUNDS, **keys}), Path(folder)
+        loading.load(keys={"name": "routing", "model": "linear", "rounds": ROUNDS, **keys}),
+        Path(folder),
     )
     return fedloom.load_model(folder), summary
 

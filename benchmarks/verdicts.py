@@ -34,7 +34,14 @@ def train(seed: int, mode: str, signal: float) -> Summary:
         people = table(random, rows, signal, task).assign(id=range(rows))
         sites = {"real": people.drop(columns=["x2", "x3"]), "b": people.drop(columns=["x0", "x1"])}
         noise, keys = noise.assign(id=people["id"], y=people["y"]), keys | {"id": "id"}
-    keys |= {"name": "noise", "mode": mode, "task": task, "label": "y", "seed": seed}
+    keys |= {
+        "name": "noise",
+        "model": "linear",
+        "mode": mode,
+        "task": task,
+        "label": "y",
+        "seed": seed,
+    }
     with tempfile.TemporaryDirectory() as folder:
         federation = loading.load(keys=keys | {"sites": sites | {"noise": noise}})
         return inline.train(federation, Path(folder))

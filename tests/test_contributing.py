@@ -10,6 +10,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from tests.support import people, snippets
 from tests.support.services import ROOT
@@ -39,15 +40,17 @@ def apply(diff, root):
         )
         text = file.read_text() if old else ""
         assert text.count(old) == 1, f"CONTRIBUTING.md is out of date for {path}: {old}"
+        file.parent.mkdir(exist_ok=True)
         file.write_text(text.replace(old, new))
 
 
-def test_the_examples_add_a_rule_a_mode_and_a_step(here):
+def test_the_examples_add_a_rule_a_mode_a_family_and_a_step(here):
     shutil.copytree(ROOT / "src", here / "src")
     for diff in snippets.blocks("CONTRIBUTING.md", "diff"):
         apply(diff, here)
     table = people.population(500)
-    file = people.write(here, sites={"a": table[:100], "b": table[100:]}, weighting="root")
+    keys = {"weighting": "root", "model": {"type": "linear", "signs": True}}
+    file = people.write(here, sites={"a": table[:100], "b": table[100:]}, **keys)
     file.write_text(file.read_text().replace("horizontal", "discreet"))
 
     env = os.environ | {"PYTHONPATH": str(here / "src")}
@@ -58,4 +61,6 @@ def test_the_examples_add_a_rule_a_mode_and_a_step(here):
     rows = [site["rows"] - site["held_out_rows"] for site in (a, b)]
     assert a["weight"] / b["weight"] == pytest.approx(np.sqrt(rows[0] / rows[1]))
     assert summary["metrics"]["validation"]["auc"] > 0.8
+    weights = safetensors.numpy.load_file(here / "run/model/global.safetensors").values()
+    assert max(np.abs(tensor).max() for tensor in weights) == summary["best_round"] / 4
     assert list(here.glob("run/exchange/*/*/coordinator/commits/audit/000003"))

@@ -29,5 +29,5 @@ def coordinate(grid, context):
     strategy.start(grid, ArrayRecord(job.network().state_dict()), job.rounds, evaluate_fn=score)
 
 
-simulate(coordinate, client)
+simulate(coordinate, client, SITES)
 print(accuracies[job.rounds])

@@ -54,5 +54,5 @@ def coordinate(grid, context):
     DefaultWorkflow(masked)(grid, LegacyContext(context, ServerConfig(job.rounds), strategy))
 
 
-simulate(coordinate, ClientApp(client_of, mods=[secaggplus_mod]))
+simulate(coordinate, ClientApp(client_of, mods=[secaggplus_mod]), SITES)
 print(accuracies[job.rounds])

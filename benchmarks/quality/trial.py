@@ -4,7 +4,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -17,8 +17,9 @@ from fedloom.exchange.draft import Draft
 from fedloom.exchange.messages import Share, Turn
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
-from fedloom.modes.global_model import updating
+from fedloom.modes.families.networks import updating
 from fedloom.parties import local
+from fedloom.parties.labelled import labelled
 from fedloom.parties.party import Party
 from fedloom.runners import inline
 from fedloom.runners.folder import history_of
@@ -77,7 +78,7 @@ def run(trial: Trial, *, starts: int = 1, **settings: Any) -> Outcome:
     shares = []
     with tempfile.TemporaryDirectory() as scratch, _bad_updates(trial):
         folder = Path(scratch)
-        keys = {"name": "quality", **trial.settings, **settings}
+        keys = {"name": "quality", "model": "linear", **trial.settings, **settings}
         keys["sites"] = {name: _source(data, folder / name) for name, data in trial.sites.items()}
         if trial.test is not None:
             keys["test"] = _source(trial.test, folder / "test")
@@ -115,11 +116,9 @@ def _with_bad_labels(trial: Trial) -> inline.Perform:
 
     def relabelling(step: str, party: Party, round: int) -> int:
         if trial.labels and party.name in trial.bad and (step, round) == ("train", trial.since):
-            data = local.local(party)
-            labels = trial.labels(data.examples.labels, rng).astype(np.float64)
-            party._remembered[local.local] = replace(
-                data, examples=replace(data.examples, labels=labels)
-            )
+            labels = labelled(party).labels  # the very array that the party trains on
+            labels[:] = trial.labels(labels, rng)
+            party.forget(local.local)
         return perform(step, party, round)
 
     return relabelling

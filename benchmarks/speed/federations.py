@@ -34,7 +34,14 @@ def write(folder: Path, sites: Mapping[str, "pd.DataFrame"], **keys: object) -> 
     for name, rows in sites.items():
         write_csv(rows, folder / f"{name}.csv")
     files = {name: str(folder / f"{name}.csv") for name in sites}
-    settings = {"name": "speed", "label": "y", "patience": 0, "sites": files, **keys}
+    settings = {
+        "name": "speed",
+        "model": "linear",
+        "label": "y",
+        "patience": 0,
+        "sites": files,
+        **keys,
+    }
     (folder / "speed.yaml").write_text(json.dumps(settings))
     return folder / "speed.yaml"
 

@@ -55,7 +55,15 @@ def run(file: str) -> float:
 def requests(mode: str) -> None:
     """Calls to the store in one round of three sites, polling aside."""
     people = federations.table(300, 4).reset_index(names="id")
-    keys = {"name": "calls", "label": "y", "id": "id", "mode": mode, "rounds": 6, "patience": 0}
+    keys = {
+        "name": "calls",
+        "model": "linear",
+        "label": "y",
+        "id": "id",
+        "mode": mode,
+        "rounds": 6,
+        "patience": 0,
+    }
     federation = loading.load(keys={**keys, "sites": dict.fromkeys("abc", people)})
     calls: Counter[tuple[str, int, str]] = Counter()
     acting, attempt = ("", 0), Store._try

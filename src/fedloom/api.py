@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,11 +57,18 @@ def load_model(model: str | os.PathLike[str]) -> "Predictor":
     """From a run folder, `runs/<name>` for the newest, or `models:/...`. Runs the model's code."""
     from fedloom.models.predictor import Predictor
 
+    with model_folder(model) as folder:
+        return Predictor(folder)
+
+
+@contextmanager
+def model_folder(model: str | os.PathLike[str]) -> Iterator[Path]:
     address = os.fspath(model)
     if not address.startswith("models:/"):
-        return Predictor(find_model(Path(address)))
+        yield find_model(Path(address))
+        return
     with tempfile.TemporaryDirectory() as scratch:
-        return Predictor(registered_model(address, Mlflow(), Path(scratch)))
+        yield registered_model(address, Mlflow(), Path(scratch))
 
 
 def registered_model(address: str, settings: Mlflow, into: Path) -> Path:

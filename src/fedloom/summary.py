@@ -58,6 +58,7 @@ class Summary(Frozen):
     name: str
     mode: str
     task: str
+    model_type: str = ""  # as the key `model` names it; empty in vertical mode
     training_id: str
     rounds: int
     best_round: int

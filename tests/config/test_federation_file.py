@@ -60,7 +60,7 @@ def test_numbers_times_anchors_and_empty_blocks_read_as_meant(load):
         ("rounds: many", "rounds is 'many': expected a valid integer"),
         ("validation: 15", "validation is '15': expected less than or equal to 0.9"),
         ("weighting: best", "weighting is 'best': expected one of contribution"),
-        ("model: forest", "model is 'forest': expected linear, mlp, file.py:factory"),
+        ("model: forest", "model is 'forest': expected trees, linear, mlp, file.py:factory"),
         ("mode: vertical", "mode: vertical needs id"),
         ("mode: vertical\nid: p\ntest: t.csv", "mode: vertical has no use for test"),
         ("share_labels: true", "mode: horizontal has no use for share_labels"),
@@ -104,7 +104,7 @@ def test_a_named_optimizer_comes_as_torch_has_it(load):
 
 def test_local_keys_and_spelt_out_defaults_leave_the_job_alone(load):
     usual = job.job(load(BASE))
-    local = "rounds: 3\npatience: 0\nquorum: 1\nignore: [x]\nseed: 0\nmodel: linear"
+    local = "rounds: 3\npatience: 0\nquorum: 1\nignore: [x]\nseed: 0\nweighting: contribution"
     assert job.job(load(BASE.replace("a.csv", "elsewhere.csv") + local)) == usual
     assert job.differences(usual, job.job(load(BASE + "seed: 1"))) == [
         "seed is 1 here but the default there"

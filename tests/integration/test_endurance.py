@@ -54,5 +54,5 @@ def test_a_model_above_512_mib_trains(tmp_path):
     train(people.federation(sites=sites, model=Large, rounds=1, training=training), tmp_path)
     [weights] = (tmp_path / "model").glob("*.safetensors")
     assert weights.stat().st_size > 2**29
-    assert fedloom.load_model(tmp_path)._networks["global"].module.table[-1] != 0
+    assert fedloom.load_model(tmp_path)._models["global"].module.table[-1] != 0
     shutil.rmtree(tmp_path)

@@ -44,7 +44,7 @@ def test_running_statistics_are_averaged_and_no_server_optimizer_touches_them(
     train(
         people.federation(sites=sites, id=None, model=with_batch_norm, **settings), tmp_path / "run"
     )
-    norm = fedloom.load_model(tmp_path / "run")._networks["global"].module[0]
+    norm = fedloom.load_model(tmp_path / "run")._models["global"].module[0]
     assert norm.running_mean.numpy() == pytest.approx(table[["x0", "x1"]].mean() + 5, abs=1e-5)
     counter = norm.num_batches_tracked
     assert (counter.shape, counter.dtype, counter.item()) == ((), torch.int64, 3)
@@ -73,7 +73,7 @@ def test_tied_frozen_and_bfloat16_weights_survive_and_frozen_ones_do_not_travel(
         people.federation(model=Unusual, rounds=4, test=people.population(seed=1)), tmp_path
     )
     model = fedloom.load_model(tmp_path)
-    module = model._networks["global"].module
+    module = model._models["global"].module
     assert module.second.weight is module.first.weight
     assert module.head.weight.dtype == torch.bfloat16
     assert history_of(tmp_path).index.layout.length == 2 * 144 + 3 * 12 + 26

@@ -205,7 +205,7 @@ def test_a_flag_and_a_counter_travel_and_the_probe_leaves_them_unset(tmp_path):
 
     buffers = {"fitted": torch.tensor(False), "rows": torch.tensor(0.0), "steps": torch.tensor([0])}
     train(federation(shifted_by_first_batch, buffers=buffers), tmp_path)
-    net = fedloom.load_model(tmp_path)._networks["global"].module
+    net = fedloom.load_model(tmp_path)._models["global"].module
     assert (net.fitted.item(), net.steps.item()) == (True, 2)
     assert net.rows > 100
 

@@ -13,7 +13,8 @@ SLOW = pytest.mark.integration
 
 @pytest.mark.parametrize("mode", ["horizontal", pytest.param("vertical", marks=SLOW)])
 def test_the_pipeline_gives_the_embedded_model(mode, here, monkeypatch):
-    compile_pipeline(loans.on_disk(here, mode))
+    model = "trees" if mode == "horizontal" else "linear"
+    compile_pipeline(loans.on_disk(here, mode, model=model))
     monkeypatch.setenv("FEDLOOM_KEY_DIR", str(here / "loans-keys"))
 
     [snippet] = snippets.blocks("docs/kubeflow.md", "python")
@@ -22,7 +23,7 @@ def test_the_pipeline_gives_the_embedded_model(mode, here, monkeypatch):
     [out] = here.glob("local_outputs/*/publish")
     summary, expected = (
         json.loads((out / "summary").read_text()),
-        loans.embedded(here / "run", mode),
+        loans.embedded(here / "run", mode, model=model),
     )
     assert summary["rounds"] == 2
     assert summary["best_round"] > 0

@@ -12,7 +12,8 @@ import safetensors.numpy
 
 from fedloom.data.schema import sums
 from fedloom.exchange.messages import Alignment
-from fedloom.modes.global_model import checks, updating
+from fedloom.modes.families.networks import updating
+from fedloom.modes.global_model import checks
 from fedloom.modes.summing import pairs, sending, setup
 from fedloom.parties import blind, rounds
 from fedloom.parties.local import local

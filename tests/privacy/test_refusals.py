@@ -10,7 +10,7 @@ from fedloom.errors import FedloomError, InputError, VerificationError
 from fedloom.exchange import keyring, messages
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.mailbox import Mailbox
-from fedloom.modes.global_model import updating
+from fedloom.modes.families.networks import updating
 from fedloom.modes.summing import pairs, plain, secure, sending
 from fedloom.names import COORDINATOR
 from fedloom.parties.attendance import QuorumError, note_address

@@ -53,7 +53,13 @@ def test_penguins_and_wine_come_close_to_pooled(tmp_path, name, allowed):
     table, (metric, scorer), gaps = getattr(datasets, name)(), defaults.TABLES[name], []
     for seed in SEEDS:
         sites, test = defaults.split(table, seed)
-        keys = {"name": name, "label": table.label, "task": table.task, "seed": seed}
+        keys = {
+            "name": name,
+            "model": "linear",
+            "label": table.label,
+            "task": table.task,
+            "seed": seed,
+        }
         summary = train(
             loading.load(keys=keys | {"sites": sites, "test": test}), tmp_path / str(seed)
         )

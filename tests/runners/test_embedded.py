@@ -22,11 +22,12 @@ from tests.support import commands, people
 from tests.support.tracked import assert_tracked_once
 
 
-def test_any_number_of_workers_gives_the_weights_of_one_process(here):
-    expected = train(people.federation("hybrid", model="mlp"), here / "inline").model_hash
+@pytest.mark.parametrize("model", ["mlp", "trees"])
+def test_any_number_of_workers_gives_the_weights_of_one_process(here, model):
+    expected = train(people.federation("hybrid", model=model), here / "inline").model_hash
     for workers in (1, 3):
         result = fedloom.run(
-            **people.keys("hybrid", model="mlp"), workers=workers, out=f"by-{workers}"
+            **people.keys("hybrid", model=model), workers=workers, out=f"by-{workers}"
         )
         assert result.model_hash == expected
 

@@ -46,10 +46,10 @@ def trained(federation, here, names=PARTIES, **copies):
     )
 
 
-@pytest.mark.parametrize("mode", ["horizontal", "hybrid"])
-def test_every_party_ends_with_the_embedded_runs_model(federation, here, mode):
-    results = trained(federation(mode), here)
-    expected = train(people.federation(mode), here / "embedded").model_hash
+@pytest.mark.parametrize(("mode", "model"), [("horizontal", "trees"), ("hybrid", "linear")])
+def test_every_party_ends_with_the_embedded_runs_model(federation, here, mode, model):
+    results = trained(federation(mode, model=model), here)
+    expected = train(people.federation(mode, model=model), here / "embedded").model_hash
     assert {name: summary.model_hash for name, summary in results.items()} == dict.fromkeys(
         PARTIES, expected
     )

@@ -10,7 +10,7 @@ from fedloom.config import loading
 from fedloom.errors import ChangedError, ExchangeError, InputError
 from fedloom.exchange import store
 from fedloom.exchange.store import Store
-from fedloom.modes.global_model import updating
+from fedloom.modes.families.networks import updating
 from fedloom.names import COORDINATOR
 from fedloom.parties.attendance import QuorumError
 from fedloom.results.tracked import Tracking

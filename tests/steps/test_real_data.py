@@ -143,6 +143,9 @@ def test_categories_gaps_and_rare_positives_reach_the_pooled_auc(tmp_path):
     table = datasets.Table({f"s{n}": by_age[n * 8000 : n * 8000 + 8000] for n in range(3)}, "y")
     sites, test = defaults.split(table, 0)
     summary = train(
-        loading.load(keys={"name": "rare", "label": "y", "sites": sites, "test": test}), tmp_path
+        loading.load(
+            keys={"name": "rare", "model": "linear", "label": "y", "sites": sites, "test": test}
+        ),
+        tmp_path,
     )
     assert summary.metrics["test"]["auc"] > defaults.pooled(table, sites, test, "roc_auc") - 0.005

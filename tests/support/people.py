@@ -34,8 +34,10 @@ def sites(mode="horizontal", table=None):
 
 
 def keys(mode="horizontal", **changes):
+    """A linear model, which is quickest. `model=None` leaves the choice to fedloom."""
     settings = {"name": "people", "mode": mode, "label": "y", "id": "id", "rounds": 3}
-    return settings | {"sites": sites(mode)} | changes
+    settings |= {"model": "linear", "sites": sites(mode)} | changes
+    return {key: value for key, value in settings.items() if value is not None or key != "model"}
 
 
 def federation(mode="horizontal", **changes):

@@ -69,7 +69,10 @@ def vertical():
 
 
 def train(folder, **keys):
-    inline.train(loading.load(keys={"name": "churn", "rounds": 3, "patience": 0, **keys}), folder)
+    inline.train(
+        loading.load(keys={"name": "churn", "model": "linear", "rounds": 3, "patience": 0, **keys}),
+        folder,
+    )
     history = history_of(folder)
     (folder / "report.html").write_text(report.render(history), encoding="utf-8")
     if (folder / "model").is_dir():

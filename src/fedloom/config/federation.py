@@ -166,6 +166,10 @@ class Federation(Frozen):
             )
         if (least := self.privacy.min_sites or 0) > len(self.sites):
             raise ValueError(f"privacy.min_sites is {least}, but there are {len(self.sites)} sites")
+        if self.model.type == "trees" and (keys := self._keys_of_networks()):
+            raise ValueError(f"model: trees has no use for {keys[0]}; its own keys go under model")
+        if self.model.class_weight and self.task == "regression":
+            raise ValueError("model.class_weight needs task: classification")
         if strangers := [name for name in self.scores_to if name not in self.sites]:
             raise ValueError(f"scores_to names {listed(strangers)}, which is not a site")
         if unusable := [key for key, used in self._foreign_keys().items() if used]:
@@ -180,6 +184,7 @@ class Federation(Frozen):
             foreign |= {"training.loss": self.training.loss, "training.fit": self.training.fit}
         if self.mode == "vertical":
             return foreign | {
+                "model: trees": any(self.model_of(site).type == "trees" for site in self.sites),
                 "test": self.test is not None,
                 "keep_models": self.keep_models == "all",
                 "training.correct_drift": self.training.correct_drift,
@@ -194,6 +199,19 @@ class Federation(Frozen):
             "a site's model": any(site.model for site in self.sites.values()),
             "a site's weight": any(site.weight for site in self.sites.values()),
         }
+
+    def _keys_of_networks(self) -> list[str]:
+        named = [f"training.{key}" for key, value in self.training if value is not None]
+        return named + [f"aggregation: {self.aggregation.type}"] * (self.aggregation.type != "mean")
+
+    @property
+    def suits_trees(self) -> bool:
+        """Whether no key but `model` speaks against them."""
+        return self.has_global_model and not self._keys_of_networks()
+
+    @property
+    def may_grow_trees(self) -> bool:
+        return self.suits_trees and self.model.type == "trees"
 
     @property
     def members(self) -> dict[str, Member]:

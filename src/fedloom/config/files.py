@@ -70,6 +70,11 @@ class FileFormat(Frozen):
             fault = error.errors()[0]
             raise InputError(f"format.{fault['loc'][0]}: {fault['msg']}.") from None
 
+    @property
+    def of_the_data(self) -> "FileFormat":
+        """What a model keeps. The rest of a format describes one file."""
+        return FileFormat(dates=self.dates, missing=self.missing)
+
     def over(self, base: "FileFormat") -> "FileFormat":
         """These options, with those of `base` where none is given here."""
         given = self.model_dump(exclude_defaults=True)

@@ -1,29 +1,43 @@
 """The keys that say what is trained and how: `model`, `training` and `aggregation`."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from fedloom.config.values import Hook, is_hook
+from fedloom import limits
+from fedloom.config.values import Hook, Text, is_hook
 from fedloom.frozen import Frozen
 from fedloom.methods import schedule
 
 Task = Literal["classification", "regression"]
+ModelType = Literal["trees", "linear", "mlp", "custom"]
+Family = Literal["networks", "trees"]
 OPTIMIZERS = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop"}
+_OF_NETWORKS = ("type", "hidden", "factory")
+_Weight = Annotated[float, Field(ge=1e-4, le=1e4)]
 
 
 class Model(Frozen):
-    type: Literal["linear", "mlp", "custom"] = "linear"
+    type: ModelType = "linear"
     hidden: tuple[PositiveInt, ...] = Field((), max_length=100)
     factory: Hook | None = None
+    # Of trees. A key left out gets its value once the classes are known.
+    max_depth: int | None = Field(None, ge=1, le=14)
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    lambda_l2: float | None = Field(None, ge=0, le=1e12)
+    min_data_in_leaf: int | None = Field(None, ge=1, le=limits.MAX_ROWS)
+    class_weight: Literal["balanced"] | dict[Text, _Weight] | None = None
+    monotone_constraints: dict[Text, Literal[-1, 0, 1]] | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _expand(cls, value: Any) -> Any:
         if isinstance(value, str) and ":" not in value:
-            if value not in ("linear", "mlp"):
-                raise ValueError("expected linear, mlp, file.py:factory or package.module:factory")
+            if value not in ("trees", "linear", "mlp"):
+                raise ValueError(
+                    "expected trees, linear, mlp, file.py:factory or package.module:factory"
+                )
             value = {"type": value}
         elif hasattr(value, "state_dict") and not isinstance(value, type):
             raise ValueError("pass a function that builds the model, not the model itself")
@@ -39,6 +53,9 @@ class Model(Frozen):
             raise ValueError("hidden lists the layer sizes of type: mlp, and needs at least one")
         if (self.factory is not None) != (self.type == "custom"):
             raise ValueError("name your own model as model: file.py:factory")
+        given = [key for key, value in self if value is not None and key not in _OF_NETWORKS]
+        if given and self.type != "trees":
+            raise ValueError(f"{given[0]} needs type: trees")
         return self
 
 

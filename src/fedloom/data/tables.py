@@ -94,13 +94,13 @@ class TableRows(Labelled):
         return FeatureProfile(columns=profiles, missing=self.request.own_missing)
 
     def inputs(self, features: Features, dtype: DTypeLike) -> Inputs:
-        return encoding.encode(self._paired(features), self.count, dtype)
+        return encoding.encode(self.paired(features), self.count, dtype)
 
     def unfamiliar(self, features: Features) -> list[str]:
-        pairs = self._paired(features)
+        pairs = self.paired(features)
         return [note for pair in pairs for note in encoding.unfamiliar(self.owner, *pair)]
 
-    def _paired(self, features: Features) -> list[tuple[Column, Cells]]:
+    def paired(self, features: Features) -> list[tuple[Column, Cells]]:
         if features.layout != "table":
             raise InputError(f"{self.owner} has a table, but the model was not trained on one.")
         held = {key(name): cells for name, cells in self.columns.items()}

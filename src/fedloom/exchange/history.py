@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 from fedloom.config.learning import Recipe
@@ -70,8 +71,11 @@ class History:
 
     @property
     def parameters(self) -> dict[str, str]:
-        """The settings that are used. Only set-up tells whether Newton's method can be."""
+        """The settings that are used. Only set-up tells whether trees or Newton's method are."""
         given, layout = self.opening.parameters, self.index.layout
+        if self.index.family == "trees":
+            kept = {key: value for key, value in given.items() if not key.startswith("training.")}
+            return kept | {"model.type": "trees"}
         if layout is None or given.get("training.optimizer") != "newton":
             return given
         if layout.length > MAX_PARAMETERS:
@@ -98,8 +102,10 @@ class History:
         layout = self.index.layout
         if layout is None:
             return {}
-        vector = model_letter(self.box, round).vector("model", layout.dtype, layout.length)
-        return layout.split(vector)
+        letter = model_letter(self.box, round)
+        if self.index.family == "trees":
+            return safetensors.numpy.load(letter.vector("model", np.uint8).tobytes())
+        return layout.split(letter.vector("model", layout.dtype, layout.length))
 
 
 def publication(box: Mailbox, round: int) -> Letter[Publication] | None:
@@ -115,3 +121,9 @@ def model_letter(box: Mailbox, round: int) -> Letter[Index] | Letter[Global]:
     if round == 0:
         return box.read(INDEX, Index)
     return box.read(Address(COORDINATOR, Step.AGGREGATE, round), Global)
+
+
+def model_hash(box: Mailbox, round: int) -> str | None:
+    message = model_letter(box, round).message
+    model = message.model if isinstance(message, Index) else message
+    return model.hash if model else None

@@ -81,7 +81,9 @@ class Payloads:
             raise self.malformed(f"its {payload} is cut into slices of the wrong size")
         return np.frombuffer(chunk, dtype)
 
-    def vector(self, payload: str, dtype: DTypeLike, length: int) -> NDArray[Any]:
+    def vector(self, payload: str, dtype: DTypeLike, length: int | None = None) -> NDArray[Any]:
+        if length is None:
+            length = self._attachment(payload).size // np.dtype(dtype).itemsize
         if 0 < length <= SLICE:
             return self.slice(payload, dtype, length, 0)
         whole = np.empty(length, dtype)

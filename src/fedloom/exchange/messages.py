@@ -3,10 +3,12 @@
 import math
 from typing import Annotated, Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
 from fedloom import limits
+from fedloom.config.learning import Family
 from fedloom.data.schema import FeatureProfile, Features, Target, TargetProfile
 from fedloom.errors import ChangedError, public_reason
 from fedloom.exchange.address import Address
@@ -85,6 +87,7 @@ class Alignment(Frozen):
     """What the set-up's secure sum holds, in this order."""
 
     statistics: dict[str, tuple[str, ...]]  # by the column's key
+    surveyed: tuple[str, ...] = ()  # the columns whose `surveys` follow, for trees
 
 
 class Totals(Frozen):
@@ -153,7 +156,7 @@ class StartingPart(Frozen):
 
 
 class Global(Frozen):
-    """A global model. Payloads: `model`, each site's drift, and FedAdam's two moments."""
+    """A global model. Payloads: `model`, and what its family needs for the next round."""
 
     hash: str
     test: Metrics = Field(default_factory=dict)
@@ -170,7 +173,17 @@ class Index(Frozen):
     model: Global | None = None
     start_from: str | None = None
     start_hash: str | None = None
+    family: Family = "networks"
+    class_weights: tuple[float, ...] = ()  # of trees; empty if all count alike
     commits: Hashes
+
+    def by_class(self, values: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
+        """Each row's value times the weight of its class."""
+        return (
+            values * np.take(self.class_weights, labels.astype(np.intp))
+            if self.class_weights
+            else values
+        )
 
 
 class SetupFindings(Frozen):

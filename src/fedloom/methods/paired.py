@@ -14,6 +14,7 @@ from fedloom.frozen import Frozen
 FALSE_ALARMS = 0.02  # how often chance alone passes for a difference, in each direction
 _ROUNDING = 1e-6  # of a loss in single precision
 _LARGEST = 1e100
+GROUP = 8  # a user's loss gives only a mean, so it is taken over this many rows at a time
 
 
 class Paired(Frozen):

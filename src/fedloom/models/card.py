@@ -6,7 +6,7 @@ Reading a card and its weights runs no code and needs no torch.
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from fedloom.config.files import FileFormat
+from fedloom.config.learning import Family, ModelType
 from fedloom.data.schema import Features, Target
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Layout
@@ -29,7 +30,7 @@ GLOBAL = "global"  # the name of the only part, outside vertical mode
 
 class Part(Frozen):
     features: Features
-    type: Literal["linear", "mlp", "custom"]
+    type: ModelType
     hidden: tuple[int, ...] = ()
     factory: str | None = None  # as module:function; None with type custom means a pickled one
     requires: tuple[str, ...] = ()  # installed top-level modules that its code imports
@@ -39,6 +40,15 @@ class Part(Frozen):
     columns: tuple[str, ...] = ()  # for files with no header row
     reading: FileFormat
     outputs_probed: bool = False  # or they were taken for raw scores, whatever they were
+
+    @property
+    def family(self) -> Family:
+        return "trees" if self.type == "trees" else "networks"
+
+    @property
+    def dtype(self) -> str:
+        """Of its vector. That of trees is the bytes of their file."""
+        return "uint8" if self.type == "trees" else self.layout.dtype
 
 
 class ModelCard(Frozen):
@@ -116,9 +126,12 @@ def read_card(folder: Path) -> ModelCard:
 def read_vector(folder: Path, name: str, part: Part) -> NDArray[Any]:
     file = weights_file(folder, name)
     try:
-        tensors = safetensors.numpy.load_file(file)
-        order = (*part.layout.parameters, *part.layout.buffers)
-        vector = np.concatenate([tensors[tensor.name].reshape(-1) for tensor in order])
+        if part.type == "trees":
+            vector = np.fromfile(file, part.dtype)
+        else:
+            tensors = safetensors.numpy.load_file(file)
+            order = (*part.layout.parameters, *part.layout.buffers)
+            vector = np.concatenate([tensors[tensor.name].reshape(-1) for tensor in order])
     except (OSError, KeyError, safetensors.SafetensorError):
         raise InputError(f"{file} is missing or damaged.") from None
     if vector_hash(vector) != part.hash:

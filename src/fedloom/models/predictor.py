@@ -1,10 +1,12 @@
 """Scores raw rows with a saved model, through the reader and encoder that trained it."""
 
+import importlib
 import logging
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,17 +14,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fedloom.config.files import FileFormat
+from fedloom.config.learning import Family
 from fedloom.data import arrays, predictions, sources
 from fedloom.data.rows import Request, Rows
 from fedloom.data.schema import Features, Target
 from fedloom.errors import InputError
 from fedloom.models import card
-from fedloom.models.torch import saving, scoring
-from fedloom.models.torch.examples import Examples
-from fedloom.models.torch.network import Network
 from fedloom.names import listed, party_title
 
 log = logging.getLogger("fedloom")
+
+# Each has `load_part` and `scores`. Only the one that is needed is imported, so trees
+# are served without torch.
+_LOADERS = {"networks": "fedloom.models.torch.saving", "trees": "fedloom.models.trees.loading"}
 
 
 class Predictor:
@@ -34,8 +38,8 @@ class Predictor:
                 f"{folder} is one site's part of a joint model, and no use without those of "
                 f"{listed(self.card.absent_parts)}. Score together, with `fedloom site --score`."
             )
-        self._networks = {
-            name: saving.load_part(folder, name, part, self.card.target, device)
+        self._models = {
+            name: _loader(part.family).load_part(folder, name, part, self.card.target, device)
             for name, part in self.card.parts.items()
         }
 
@@ -91,7 +95,7 @@ class Predictor:
             if is_array
             else sources.read(data, request)
         )
-        return rows, raw_scores(self._networks[name], rows, part.features)
+        return rows, raw_scores(part.family, self._models[name], rows, part.features)
 
     def _by_id(self, data: Mapping[str, Any], format: FileFormat) -> pd.DataFrame:
         if not data or data.keys() - self.card.parts.keys():
@@ -156,11 +160,15 @@ def _named_arrays(arrays: Mapping[str, Any]) -> list[tuple[dict[str, Any], int]]
     ]
 
 
-def raw_scores(network: Network, rows: Rows, features: Features) -> NDArray[np.float64]:
-    inputs = rows.inputs(features, network.precision)
+def raw_scores(family: Family, model: Any, rows: Rows, features: Features) -> NDArray[np.float64]:
+    scores: NDArray[np.float64] = _loader(family).scores(model, rows, features)
     for note in (*rows.notes, *rows.unfamiliar(features)):
         log.warning("%s", note)
-    return scoring.scores(network, Examples.of(inputs, np.zeros(len(rows)), 0))
+    return scores
+
+
+def _loader(family: Family) -> ModuleType:
+    return importlib.import_module(_LOADERS[family])
 
 
 def joint_table(

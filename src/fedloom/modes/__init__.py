@@ -1,7 +1,7 @@
 """What a site sends and gets, in each mode. This is where the mode is looked up.
 
-A mode has two halves, each a module. `Learning` is a site's work in a round, and needs torch.
-`Assembly` is how the sites' parts become one model, and does not.
+A mode has two halves, each a module. `Learning` is a site's work in a round. `Assembly` is how
+the sites' parts become one model, and never needs torch.
 """
 
 import importlib
@@ -26,7 +26,7 @@ from fedloom.methods.metrics import Array, Tally
 from fedloom.parties.party import Party
 from fedloom.parties.pieces import Piece
 from fedloom.parties.reading import SiteRows
-from fedloom.parties.start import Earlier
+from fedloom.parties.start import Agreed, Earlier
 
 
 class Learning(Protocol):
@@ -59,14 +59,7 @@ class Assembly(Protocol):
     ) -> tuple[Features | None, tuple[str, ...], list[str]]:
         """The shared columns, if there are any; those that give the label away; and notes."""
 
-    def begin(
-        self,
-        party: Party,
-        draft: Draft,
-        index: Index,
-        features: Features | None,
-        earlier: Earlier | None,
-    ) -> Index:
+    def begin(self, party: Party, draft: Draft, index: Index, agreed: Agreed) -> Index:
         """Attaches what round 1 starts from."""
 
     def start_round(self, party: Party) -> int:

@@ -1,29 +1,22 @@
 """What the coordinator makes of the sites' registrations, for `index` and for `check`."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from fedloom import modes
 from fedloom.config.federation import Federation
-from fedloom.data.schema import Features, Target, agreement
+from fedloom.data.schema import agreement, sums
 from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Registration
+from fedloom.models.trees import settings
+from fedloom.modes.families import choosing
 from fedloom.parties import start
 from fedloom.parties.registration import check_row_count
 
 
-class Agreed(NamedTuple):
-    features: Features | None  # None where each site has its own
-    target: Target
-    earlier: start.Earlier | None
-    giveaways: tuple[str, ...]
-    notes: tuple[str, ...]
-
-
 def agree(
     federation: Federation, registrations: Mapping[str, Registration], total: Sums | None = None
-) -> Agreed:
+) -> start.Agreed:
     """`total` is the secure sum of the numbers that the registrations then lack."""
     for site, given in registrations.items():
         check_row_count(federation, site, given.holding)
@@ -46,4 +39,11 @@ def agree(
     features, giveaways, more = modes.assembly(federation).columns(
         registrations, target, earlier, total
     )
-    return Agreed(features, target, earlier, giveaways, (*notes, *more))
+    family = choosing.family(federation, registrations.values(), target, earlier)
+    counted = total or sums.added(map(sums.of_target, labels.values()))
+    key = next(iter(labels.values())).key
+    class_rows = [sums.rows_of(counted, sums.LABEL, key(name)) for name in target.classes]
+    if family == "trees" and features is not None:  # so that `check` finds a name that does not fit
+        settings.rules(federation.model, features, target, federation.seed)
+        settings.class_weights(federation.model, target, class_rows)
+    return start.Agreed(features, target, class_rows, family, earlier, giveaways, (*notes, *more))

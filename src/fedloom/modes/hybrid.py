@@ -8,38 +8,36 @@ from fedloom.exchange.draft import Draft
 from fedloom.exchange.messages import Routing, Scored, Turn, Upload
 from fedloom.methods import blinding, metrics, targets
 from fedloom.methods.paired import Paired
-from fedloom.models.torch import scoring
 from fedloom.modes import horizontal
 from fedloom.modes.horizontal import held_out_losses as held_out_losses
-from fedloom.parties import blind, networks
-from fedloom.parties.local import local, occurrences
+from fedloom.parties import blind
+from fedloom.parties.labelled import Corrected, labelled, occurrences
 from fedloom.parties.party import Party
 from fedloom.parties.registration import channel
 from fedloom.protocol import Step
 
 
 def train(party: Party, turn: Turn, draft: Draft) -> Upload:
-    data = local(party)
-    network = networks.global_model(party, turn.round - 1)
-    held_out = horizontal.score(party, network, _held_out_weights(party))
+    data = labelled(party)
+    model = horizontal.model_at(party, turn.round - 1)
+    held_out = horizontal.score(party, model, _held_out_weights(party))
 
     # Always on the site's own labels: corrected ones would feed back into the correction.
-    own = metrics.as_targets(data.training.labels, party.classes)
-    predicted = metrics.predictions(scoring.scores(network, data.training), party.classes)
-    gradients = np.zeros((len(data.held), network.outputs))
+    own = metrics.as_targets(data.labels[data.trains], party.classes)
+    predicted = metrics.predictions(model.training_scores(), party.classes)
+    gradients = np.zeros((len(data.held), own.shape[1]))
     gradients[data.trains] = predicted - own
     nonce = channel(party).send(draft, gradients, data.trains)
     draft.attach_vector("state", [party.name], blinding.to_words(gradients[data.trains]))
 
     labels, weights, apart = _corrected(party, own, turn.standing.get(party.name))
-    examples = data.training.retargeted(labels, weights)
     upload = Upload(held_out=held_out, size=float(weights.sum()), nonce=nonce, disagreement=apart)
-    return horizontal.with_update(party, network, examples, turn, draft, upload)
+    return horizontal.with_update(party, model, turn, draft, upload, Corrected(labels, weights))
 
 
 def evaluate(party: Party, turn: Turn) -> Scored:
-    network = networks.global_model(party, turn.round)
-    return Scored(held_out=horizontal.score(party, network, _held_out_weights(party)))
+    model = horizontal.model_at(party, turn.round)
+    return Scored(held_out=horizontal.score(party, model, _held_out_weights(party)))
 
 
 def alone(party: Party, rounds: int) -> tuple[metrics.Tally, NDArray[np.float64]] | None:
@@ -52,14 +50,14 @@ def needed_payloads(site: str, turn: Turn) -> set[tuple[int, str]]:
 
 def _held_out_weights(party: Party) -> NDArray[np.float64]:
     """Each of a person's holders scores them, so each counts them by its share."""
-    return 1 / occurrences(party)[local(party).held]
+    return 1 / occurrences(party)[labelled(party).held]
 
 
 def _corrected(
     party: Party, own: NDArray[np.float64], last_round: int | None
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], Paired | None]:
     """Labels and row weights from the site's last round and, after round 1, its disagreement."""
-    training = local(party).trains
+    training = labelled(party).trains
     if last_round is None:
         return own, targets.row_weights(occurrences(party)[training]), None
     upload = party.box.read(Address(party.name, Step.TRAIN, last_round), Upload)

@@ -3,11 +3,13 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from fedloom.config.federation import Federation
+from fedloom.config.learning import Family
+from fedloom.data.schema import Features, Target
 from fedloom.errors import InputError
 from fedloom.exchange.history import model_letter
 from fedloom.models import card
@@ -23,6 +25,18 @@ class Earlier:
     name: str
     model: card.ModelCard
     vectors: Vectors
+
+
+class Agreed(NamedTuple):
+    """What the coordinator makes of the sites' registrations."""
+
+    features: Features | None  # None where each site has its own
+    target: Target
+    class_rows: list[int]  # in training, over all sites
+    family: Family
+    earlier: Earlier | None
+    giveaways: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 def find(federation: Federation, address: str) -> Earlier | None:

@@ -123,6 +123,18 @@ RELEASES = (
         _secure,
     ),
     Release(
+        Kind.SUMMED,
+        "for trees, histograms of each column, and of its rows' gradients in each leaf",
+        "Masked/surveys",
+        lambda federation: federation.may_grow_trees and federation.sums_securely,
+    ),
+    Release(
+        Kind.PLAIN,
+        "for trees, histograms of each column, and of its rows' gradients in each leaf",
+        "Registration/surveys",
+        lambda federation: federation.may_grow_trees and not federation.sums_securely,
+    ),
+    Release(
         Kind.BLIND,
         "a gradient or score for each ID",
         "Upload/gradients Upload.nonce Offer/gradients Offer.nonce",

@@ -5,6 +5,7 @@ from typing import Any
 
 from fedloom.exchange.messages import Evaluation
 from fedloom.methods import constant, metrics, paired
+from fedloom.modes import comparing
 from fedloom.parties.party import Party
 
 
@@ -20,9 +21,7 @@ def of_model(
     if held_out and not held_out.fits(party.classes):  # its secure sum lacked a site
         held_out = None
     if party.federation.test is not None:
-        from fedloom.parties import central_test  # needs torch
-
-        test, on_test = central_test.tally(party, round), central_test.leads(party, round)
+        test, on_test = comparing.test_tally(party, round), comparing.test_leads(party, round)
     leads = {site: x.leads[round].over for site, x in evaluations.items() if round in x.leads}
     against = {
         rival: paired.Contest(

@@ -4,11 +4,12 @@ import tempfile
 from pathlib import Path
 
 from fedloom import files, modes
-from fedloom.errors import InputError
 from fedloom.exchange import history
 from fedloom.exchange.messages import Publication
 from fedloom.models import card
+from fedloom.modes import families
 from fedloom.names import COORDINATOR, payload_for
+from fedloom.parties import reading
 from fedloom.parties.party import Party
 from fedloom.parties.pieces import Piece, modelled
 from fedloom.protocol import Step
@@ -71,27 +72,6 @@ def holds_model(out: Path, summary: Summary) -> bool:
 
 
 def _save(party: Party, piece: Piece, folder: Path) -> card.Part:
-    from fedloom.models.torch import saving
-    from fedloom.parties import networks, reading  # need torch
-
-    if piece.site is None:
-        network = networks.global_shell(party)
-    else:
-        target = party.index.target
-        network = networks.vertical_part(party, piece.site, piece.spec, piece.features, target)
-    if network.layout.length != len(piece.vector):
-        raise InputError(f"The model of site '{piece.site}' is not the one that this file names.")
     own_site = None if party.name == COORDINATOR else party.name
     request = reading.request(party.federation, piece.site or own_site)
-    return saving.save_part(
-        folder,
-        piece.site or card.GLOBAL,
-        network,
-        piece.vector,
-        spec=piece.spec,
-        code_from=party.federation.folder,
-        features=piece.features,
-        columns=tuple(request.columns),
-        reading=request.format,
-        weight=piece.weight,
-    )
+    return families.learner(party.index.family).save(party, piece, folder, request)

@@ -20,7 +20,7 @@ from fedloom.exchange.messages import (
 from fedloom.methods import selection
 from fedloom.methods.paired import Contest
 from fedloom.methods.weighting import verdicts
-from fedloom.modes import summing
+from fedloom.modes import comparing, summing
 from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
@@ -56,9 +56,8 @@ def compose(
         "start": rounds.figures(party, pooled(party, mode.start_round(party), start, last.trust)),
     }
     if federation.test is not None:
-        from fedloom.parties import central_test  # needs torch
-
-        figures["test"] = rounds.figures(party, central_test.tally(party, best))
+        figures["test"] = rounds.figures(party, comparing.test_tally(party, best))
+    model_type = "trees" if party.index.family == "trees" else federation.model.type
     survey = party.index_letter.attached("survey", SetupFindings)
     ratings = mode.ratings(party, last.round, scores)
     notes = [*survey.notes, *_own_notes(party, records), *last.notes]
@@ -79,6 +78,7 @@ def compose(
         name=federation.name,
         mode=federation.mode,
         task=federation.task,
+        model_type=model_type if federation.has_global_model else "",
         training_id=party.box.training,
         rounds=last.round,
         best_round=best,

@@ -83,6 +83,7 @@ def check_data(federation: Federation, party: str | None) -> Findings:
         _check_model(federation, name, few[name], features or own[name], target)
     if features is not None:
         findings.notes.append(_columns(features))
+        findings.notes += ["The model will be of trees."] * (agreed.family == "trees")
         if federation.test is not None:
             rows, notes = reading.test_rows(federation, features)
             rows.targets(target)

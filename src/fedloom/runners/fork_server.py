@@ -1,4 +1,4 @@
-"""A process that imports torch once, and from which every worker is forked.
+"""A process that imports the libraries once, and from which every worker is forked.
 
 This module imports nothing heavy, so that the server can start while its caller is still loading.
 """
@@ -9,6 +9,7 @@ import os
 
 from fedloom import protocol, threads
 from fedloom.config.federation import Federation
+from fedloom.config.values import is_hook
 
 CONTEXT = multiprocessing.get_context("forkserver")
 # Or glibc hands each batch's buffers back to the kernel, which then faults them in again.
@@ -19,10 +20,14 @@ def warm_up(federation: Federation) -> None:
     """Returns at once. The server stays for later trainings, and ends with this process."""
     modules = ["fedloom.runners.no_collection", "fedloom.runners.worker"]
     modules += [f"fedloom.steps.{step}" for step in protocol.plan(federation).training]
-    modules += ["fedloom.modes.hybrid", "fedloom.modes.vertical.training"]
+    modules += ["fedloom.modes.hybrid"]
     modules += ["fedloom.modes.global_model.assembly", "fedloom.modes.vertical.assembly"]
-    modules += ["fedloom.modes.global_model.first_model", "fedloom.models.torch.saving"]
-    if not all(_is_arrays(site.data) for site in federation.sites.values()):
+    sources = [site.data for site in federation.sites.values()]
+    trees = federation.may_grow_trees and not any(_is_arrays(x) or is_hook(x) for x in sources)
+    family = f"fedloom.modes.families.{'trees' if trees else 'networks'}"
+    modules += [f"{family}.learning", f"{family}.aggregating"]
+    modules += [] if trees else ["fedloom.modes.vertical.training"]
+    if not all(map(_is_arrays, sources)):
         modules += ["fedloom.data.tables", "fedloom.data.read.formats"]
     CONTEXT.set_forkserver_preload(modules)
     # The server inherits these, and its libraries read them only as they load.

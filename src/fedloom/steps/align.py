@@ -14,4 +14,4 @@ def run(party: Party, round: int) -> None:
     given = {
         s: party.box.read(Address(s, Step.REGISTER), Registration).message for s in party.sites
     }
-    draft.commit(setup.align(given), party.sites)
+    draft.commit(setup.align(party.federation, given), party.sites)

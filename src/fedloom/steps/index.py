@@ -20,18 +20,19 @@ def run(party: Party, round: int) -> None:
     }
     registrations = {site: letter.message for site, letter in letters.items()}
     total = summing.of(party.federation).statistics(party, draft)
-    features, target, earlier, giveaways, notes = agree(party.federation, registrations, total)
-    overlap = None
+    agreed = agree(party.federation, registrations, total)
+    earlier, overlap = agreed.earlier, None
     if party.federation.uses_ids:
         overlap = samples.attach_map(party, draft, letters)
     index = Index(
         holdings={site: registration.holding for site, registration in registrations.items()},
-        target=target,
+        target=agreed.target,
+        family=agreed.family,
         start_from=earlier.name if earlier else None,
         start_hash=earlier.model.hash if earlier else None,
         commits=rounds.hashes(letters.values()),
     )
-    index = modes.assembly(party.federation).begin(party, draft, index, features, earlier)
-    findings = SetupFindings(overlap=overlap, notes=notes, giveaways=giveaways)
+    index = modes.assembly(party.federation).begin(party, draft, index, agreed)
+    findings = SetupFindings(overlap=overlap, notes=agreed.notes, giveaways=agreed.giveaways)
     draft.attach_message("survey", [COORDINATOR], findings)
     draft.commit(index, party.sites)

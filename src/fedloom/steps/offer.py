@@ -20,7 +20,7 @@ def run(party: Party, batch: Batch) -> None:
         draft, nonce = party.box.draft(Step.OFFER, batch.round, batch=batch.name), None
         network = training.own_model(party, batch.publication.standing.get(party.name, 0))
         if network is not None and party.name in batch.scorers:
-            scores = predictor.raw_scores(network, rows, features)
+            scores = predictor.raw_scores("networks", network, rows, features)
             nonce = channel.send(draft, scores, np.ones(len(rows), bool))
         draft.attach_vector("ids", [COORDINATOR], channel.names)
         draft.attach_message(

@@ -10,7 +10,7 @@ from fedloom.exchange.messages import Evaluation, Publication, Record
 from fedloom.methods import selection
 from fedloom.modes import summing
 from fedloom.names import COORDINATOR, payload_for
-from fedloom.parties import attendance, rounds
+from fedloom.parties import attendance, central_test, rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Post, Step
 from fedloom.results import delivery, summaries
@@ -25,11 +25,7 @@ def run(party: Party, round: int) -> None:
 
 
 def _local_settings(party: Party) -> dict[str, Any]:
-    test_set = ""
-    if party.federation.test is not None:
-        from fedloom.parties import central_test  # needs torch
-
-        test_set = central_test.digest(party)
+    test_set = "" if party.federation.test is None else central_test.digest(party)
     return {"test_set": test_set, "pair_threshold": party.federation.pair_threshold}
 
 

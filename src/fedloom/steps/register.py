@@ -3,6 +3,7 @@
 from fedloom import modes
 from fedloom.exchange.messages import Receipt
 from fedloom.modes import summing
+from fedloom.modes.families import choosing
 from fedloom.names import COORDINATOR
 from fedloom.parties import registration
 from fedloom.parties.party import Party
@@ -20,7 +21,8 @@ def run(party: Party, round: int) -> None:
     registration.check_own_code(federation, party.name)
     if federation.uses_ids:
         draft.attach_vector("ids", [COORDINATOR], registration.channel(party).names)
-    message = summing.of(federation).send_statistics(party, draft, message)
+    surveys = choosing.surveys(federation, message.features, site)
+    message = summing.of(federation).send_statistics(party, draft, message, surveys)
     receipt = Receipt(
         digest=site.digest,
         rows=len(site.rows),

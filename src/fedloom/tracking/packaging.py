@@ -20,7 +20,7 @@ from fedloom.tracking import pyfunc
 
 _LOADER = "fedloom_pyfunc"
 # What loading and prediction import. A test holds this list to the code.
-_NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "torch")
+_NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors")
 
 
 def package(model_folder: Path) -> None:
@@ -75,7 +75,7 @@ def _bundle_code(into: Path) -> None:
 
 
 def _requirements(card: ModelCard) -> list[str]:
-    names = set(_NEEDED)
+    names = {*_NEEDED, *("torch" for part in card.parts.values() if part.family == "networks")}
     if modules := {m for part in card.parts.values() for m in part.requires} - {*names, "fedloom"}:
         owners = importlib.metadata.packages_distributions()
         names |= {name for module in modules for name in owners.get(module, ())}

@@ -103,3 +103,7 @@ class Target(Frozen):
     @property
     def outputs(self) -> int:
         return len(self.classes) if len(self.classes) > 2 else 1
+
+    def rescaling(self, to: "Target") -> tuple[float, float]:
+        """The factor and the shift that turn its standardised values into those of `to`."""
+        return self.deviation / to.deviation, (self.mean - to.mean) / to.deviation

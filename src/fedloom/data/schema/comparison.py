@@ -41,7 +41,8 @@ def wild_notes(owner: str, profile: FeatureProfile) -> list[str]:
     more = f", and some in {len(wild) - 10:,} more columns" * (len(wild) > 10)
     return [
         f"{owner} has values far from the rest of their column: {where}{more}. They count as "
-        f"missing unless other sites have the like. {missing_advice(wild[0].name)}"
+        "missing unless other sites have the like, or the model is of trees. "
+        + missing_advice(wild[0].name)
     ]
 
 

@@ -34,7 +34,7 @@ def encode(
                 offset += column.width
     if not is_word.any():
         return numbers
-    codes = [_slots(c, cells) for c, cells in columns if isinstance(cells, Words)]
+    codes = [slots(c, cells) for c, cells in columns if isinstance(cells, Words)]
     starts = np.cumsum([0, *widths[:-1]])[is_word]
     compact = CompactInputs(sum(widths), numbers, places, np.column_stack(codes), starts)
     return compact if count * compact.width > _MOST_DENSE else compact.expanded(np.arange(count))
@@ -46,7 +46,7 @@ def unfamiliar(owner: str, column: Column, cells: Cells) -> Iterator[str]:
         if missing >= limits.MIN_ROWS or not column.flags_missing:  # or else that may be usual
             yield f"{title} is empty."
     elif isinstance(cells, Words):
-        known = np.count_nonzero(_slots(column, cells) < len(column.categories))
+        known = np.count_nonzero(slots(column, cells) < len(column.categories))
         if known < (len(cells) - missing) / 2:
             yield f"{title} mostly holds categories that the model does not know."
     elif column.deviation:
@@ -54,7 +54,7 @@ def unfamiliar(owner: str, column: Column, cells: Cells) -> Iterator[str]:
         values = values[~np.isin(values, column.sentinels)]
         distances = np.abs(values - column.mean) / column.deviation
         if far := np.count_nonzero(distances > (column.reach or MAX_DEVIATIONS)):
-            fate = "count as missing" if column.reach else "are cut off"
+            fate = "count as missing, but trees cut them off" if column.reach else "are cut off"
             yield (
                 f"{title} is far outside what the model saw in {far:,} of {len(cells):,} rows. "
                 f"These cells {fate}."
@@ -65,7 +65,7 @@ def unfamiliar(owner: str, column: Column, cells: Cells) -> Iterator[str]:
             )
 
 
-def _slots(column: Column, cells: Words) -> NDArray[np.uint8]:
+def slots(column: Column, cells: Words) -> NDArray[np.uint8]:
     """Which of the column's inputs each row sets."""
     known = pa.array([*column.categories, *[""] * column.flags_missing], cells.keys.type)
     found = pc.index_in(cells.keys, known).fill_null(NO_CATEGORY)

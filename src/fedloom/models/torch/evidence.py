@@ -1,9 +1,8 @@
 """What a site measures before it trains, so that the coordinator can rate it."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from torch import Tensor, nn
 
 from fedloom.limits import MIN_ROWS
 from fedloom.methods.weighting import evidence as form
-from fedloom.methods.weighting.sketch import Sketch, signs
+from fedloom.methods.weighting import profiling
+from fedloom.methods.weighting.sketch import Sketch
 from fedloom.models.torch.examples import Examples, without_single
 from fedloom.models.torch.network import Network
 from fedloom.models.torch.state import undone
@@ -21,7 +21,6 @@ from fedloom.seeds import derive
 
 _GRADIENT_ROWS = 128  # for each of the two gradients
 _SMALL_MODEL = 10**6  # parameters
-_PROFILE_ROWS = (1024, form.MAX_PROFILED)  # a quarter of the site's rows, within these bounds
 
 
 def gather(
@@ -50,13 +49,11 @@ def gather(
         # The same rows in every round, so that many rounds give away no more than one.
         rng = np.random.default_rng(derive(seed, site, "profile rows"))
         with _as_built(network):
-            cache["profile"] = _profile(network, examples, seed, rng, 2 * step)
+            views = partial(_features, network, examples, seed=seed, step=2 * step)
+            regression = network.task == "regression"
+            cache["profile"] = profiling.profile(examples.labels, views, rng, regression=regression)
         cache["profiled labels"] = examples.labels.copy()
-    shapes = form.shapes(sketch_size=sketch.size, outputs=network.outputs)
-    evidence = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-    for name, values in {"gradients": gradients, **cache["profile"]}.items():
-        evidence[name][tuple(map(slice, values.shape))] = values
-    return evidence
+    return profiling.evidence(gradients, cache["profile"], network.outputs)
 
 
 def _gradients(
@@ -85,60 +82,16 @@ def _gradient(network: Network, examples: Examples, rows: Tensor) -> np.ndarray:
     return torch.cat([as_real(part).flatten().float() for part in parts]).cpu().numpy()
 
 
-def _profile(
-    network: Network, examples: Examples, seed: int, rng: np.random.Generator, step: int
-) -> dict[str, np.ndarray]:
-    """What the rows of each group look like. The site's own labels only pick the group."""
-    labels: np.ndarray = examples.labels
-    if network.task == "regression":
-        labels = np.digitize(labels, form.TARGET_CUTS)
-    sizes = np.bincount(labels.astype(np.int64))
-    groups = np.flatnonzero(sizes >= MIN_ROWS)[: form.MAX_GROUPS]
-    if not len(groups):
-        return {}
-    quota = int(np.clip(len(examples) // 4, *_PROFILE_ROWS)) // len(groups)
-    counts = np.minimum(sizes[groups], quota)
-    rows = [
-        rng.choice(np.flatnonzero(labels == group), count, replace=False)
-        for group, count in zip(groups, counts, strict=True)
-    ]
-    features = _features(network, examples, torch.from_numpy(np.concatenate(rows)), seed, step)
-    means = np.add.reduceat(features, counts.cumsum() - counts) / counts[:, None]
-    return {
-        "groups": groups,
-        "counts": counts,
-        "shares": sizes[groups] / len(examples),
-        "means": means,
-        "scatter": _scatter(features - means.repeat(counts, axis=0), len(groups)),
-    }
-
-
-def _scatter(residuals: np.ndarray, groups: int) -> np.ndarray:
-    """Sums of at least MIN_ROWS residuals, scaled to vary as single rows do.
-
-    A covariance matrix would say the same, but shows the row of anyone alone in a rare category.
-    """
-    batches = min(len(residuals) // MIN_ROWS, form.MAX_BATCHES)
-    if batches < 2:
-        return residuals[:0]
-    padded = np.pad(residuals, ((0, -len(residuals) % batches), (0, 0)))
-    sums: np.ndarray = padded.reshape(-1, batches, residuals.shape[1]).sum(axis=0)
-    # Taking out the means took some of the variation with it.
-    kept = 1 - max(1 / batches, groups / len(residuals))
-    sums *= math.sqrt(batches / len(residuals) / kept)
-    return sums
-
-
 @torch.no_grad()
 def _features(
-    network: Network, examples: Examples, rows: Tensor, seed: int, step: int
+    network: Network, examples: Examples, chosen: np.ndarray, seed: int, step: int
 ) -> np.ndarray:
     """What the last layer sees of each row in the model as it was built.
 
     Trained weights would not do: they have learnt these very labels, right or wrong, and those of
     large sites best.
     """
-    parts = []
+    parts, rows = [], torch.from_numpy(chosen)
     with _watching(network) as seen:
         time_first = _time_first(network, examples, rows, seen)
         for batch in without_single(rows, step):
@@ -152,11 +105,9 @@ def _features(
                 for layer, values in seen.items()
                 if layer in time_first and not len(values) % count
             ]
-            view = _best_view(views, inputs, scores).float().cpu()
-            if view.shape[1] > form.FEATURES:
-                view = view @ _projection(view.shape[1], seed)
-            parts.append(nn.functional.pad(view, (0, form.FEATURES - view.shape[1])))
-    return torch.cat(parts).double().numpy()
+            view = _best_view(views, inputs, scores).float().cpu().numpy()
+            parts.append(profiling.projected(view, seed))
+    return np.vstack(parts)
 
 
 def _time_first(
@@ -242,12 +193,6 @@ def _in_mode(module: nn.Module, may_train: Callable[[nn.Module], bool]) -> Itera
     finally:
         for layer, training in modes.items():
             layer.training = training
-
-
-@lru_cache(maxsize=1)
-def _projection(width: int, seed: int) -> Tensor:
-    table = signs(width * form.FEATURES, seed, "features") / np.float32(width**0.5)
-    return torch.from_numpy(table.reshape(width, form.FEATURES))
 
 
 _sketch = lru_cache(maxsize=1)(Sketch)

@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 from fedloom.config import hooks
 from fedloom.config.files import FileFormat
 from fedloom.config.learning import Model
+from fedloom.data.rows import Floats, Rows
 from fedloom.data.schema import Features, Target
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Layout, TensorShape
 from fedloom.models import card
-from fedloom.models.torch import building
+from fedloom.models.torch import building, scoring
+from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.forms import OutputForm
 from fedloom.models.torch.network import Network
 from fedloom.models.torch.tensors import frozen_hash, restore, storable
@@ -62,8 +64,7 @@ def save_part(
         weight=weight,
         outputs_probed=True,
         columns=columns,
-        # The rest of a format describes one file, not the data.
-        reading=FileFormat(dates=reading.dates, missing=reading.missing),
+        reading=reading.of_the_data,
     )
 
 
@@ -106,6 +107,11 @@ def _with_imaginary_parts(
         if kind in ("parameters", "buffers")
     }
     return part.layout.model_copy(update=shapes), np.concatenate([*stored.values()], axis=None)
+
+
+def scores(network: Network, rows: Rows, features: Features) -> Floats:
+    inputs = rows.inputs(features, network.precision)
+    return scoring.scores(network, Examples.of(inputs, np.zeros(len(rows)), 0))
 
 
 def _save_files(code: hooks.Code, into: Path) -> tuple[str, ...]:

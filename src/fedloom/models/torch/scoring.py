@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fedloom.concurrency import overlapped
 from fedloom.errors import FedloomError, InputError
 from fedloom.methods import metrics
+from fedloom.methods.paired import GROUP
 from fedloom.models.torch import hook_metrics, pairing
 from fedloom.models.torch.building import Dense, is_stock
 from fedloom.models.torch.examples import Examples, moved, without_single
@@ -65,6 +66,19 @@ def tally(
         if not np.isfinite(own["loss"]):
             raise FedloomError("training.loss gives NaN or infinity on the rows that it scores")
     return metrics.tally(values, examples.labels, examples.classes, weights, own)
+
+
+@torch.no_grad()
+def losses(
+    network: Network, examples: Examples, scale: float = 1.0, shift: float = 0.0
+) -> NDArray[np.float64]:
+    """Row by row, so that two models can be paired on the same rows."""
+    raw, rows = raw_outputs(network, examples) * scale + shift, torch.arange(len(examples))
+    if network.own_loss is None:
+        return network.losses(network.as_scores(raw), examples.targets(rows)).double().cpu().numpy()
+    groups = -(-len(examples) // GROUP)
+    means = [own_loss(network, examples, raw, rows[k::groups]) for k in range(groups)]
+    return np.resize(means, len(examples))
 
 
 @torch.no_grad()

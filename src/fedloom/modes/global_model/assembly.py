@@ -1,4 +1,4 @@
-"""The sites agree on one set of columns, and their updates are averaged into one model."""
+"""The sites agree on one set of columns, and their updates make one model."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,8 +7,8 @@ from fedloom.config.federation import Federation
 from fedloom.data.schema import Features, Target, agreement, comparison
 from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError
+from fedloom.exchange import history
 from fedloom.exchange.draft import Draft
-from fedloom.exchange.history import model_letter
 from fedloom.exchange.messages import (
     Index,
     Publication,
@@ -18,6 +18,7 @@ from fedloom.exchange.messages import (
 )
 from fedloom.methods.weighting import verdicts
 from fedloom.models.card import GLOBAL
+from fedloom.modes import families
 from fedloom.modes.global_model.weighing import memory
 from fedloom.modes.global_model.weighing import weigh as weigh
 from fedloom.names import listed, party_title
@@ -25,7 +26,7 @@ from fedloom.parties import registration
 from fedloom.parties.party import Party
 from fedloom.parties.pieces import Piece
 from fedloom.parties.reading import SiteRows
-from fedloom.parties.start import Earlier
+from fedloom.parties.start import Agreed, Earlier
 
 
 def describe(federation: Federation, name: str, site: SiteRows) -> tuple[Registration, None]:
@@ -61,12 +62,8 @@ def columns(
     )
 
 
-def begin(
-    party: Party, draft: Draft, index: Index, features: Features | None, earlier: Earlier | None
-) -> Index:
-    from fedloom.modes.global_model import first_model  # needs torch
-
-    return first_model.attach(party, draft, index, features or Features(), earlier)
+def begin(party: Party, draft: Draft, index: Index, agreed: Agreed) -> Index:
+    return families.learner(agreed.family).first_model(party, draft, index, agreed)
 
 
 def start_round(party: Party) -> int:
@@ -82,15 +79,12 @@ def part_weights(party: Party, round: int) -> dict[str, float]:
 
 
 def pieces(party: Party, publication: Publication) -> Iterator[Piece]:
-    letter, layout = model_letter(party.box, publication.best_round), party.layout
-    vector = letter.vector("model", layout.dtype, layout.length)
+    vector = families.aggregator(party.index.family).vector(party, publication.best_round)
     yield Piece(None, party.federation.model, party.features, vector)
 
 
 def model_hash(party: Party, publication: Publication) -> str | None:
-    message = model_letter(party.box, publication.best_round).message
-    model = message.model if isinstance(message, Index) else message
-    return model.hash if model else None
+    return history.model_hash(party.box, publication.best_round)
 
 
 def ratings(party: Party, round: int, scores: Mapping[str, Scored]) -> dict[str, dict[str, Any]]:

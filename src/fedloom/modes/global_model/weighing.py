@@ -5,8 +5,7 @@ from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Arrays, Letter
 from fedloom.exchange.messages import RoundWeights, Share, Turn, Upload
 from fedloom.methods import weighting
-from fedloom.modes import summing
-from fedloom.modes.global_model import solving
+from fedloom.modes import families, summing
 from fedloom.names import COORDINATOR
 from fedloom.parties import attendance, blind, rounds
 from fedloom.parties.party import Party
@@ -23,7 +22,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         memory(party, turn.round - 1),
         sites=party.sites,
         outputs=party.index.target.outputs,
-        step_rate=newton.rate if (newton := solving.method(party)) else None,
+        step_rate=families.aggregator(party.index.family).step_rate(party),
     )
     draft.attach_arrays("memory", [COORDINATOR], result.memory)
     shares = {

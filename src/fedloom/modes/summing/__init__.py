@@ -23,7 +23,7 @@ class Summing(Protocol):
     # At a site. Each attaches what it must, and returns the message as it may leave.
 
     def send_statistics(
-        self, party: Party, draft: Draft, message: Registration
+        self, party: Party, draft: Draft, message: Registration, surveys: Arrays
     ) -> Registration: ...
 
     def send_update(
@@ -42,6 +42,9 @@ class Summing(Protocol):
 
     def statistics(self, party: Party, draft: Draft) -> Sums | None:
         """The sites' total, unless their registrations hold its parts."""
+
+    def surveys(self, party: Party) -> Arrays:
+        """By column, the sum of the words from which trees get their bins."""
 
     def rated(self, party: Party, letter: Letter[Upload]) -> weighting.SiteRound: ...
 

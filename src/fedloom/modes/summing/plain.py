@@ -8,18 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedloom.concurrency import overlapped
+from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import SLICE, Letter
 from fedloom.exchange.messages import Evaluation, Registration, RoundWeights, Scored, Turn, Upload
 from fedloom.methods import aggregation, metrics, weighting
 from fedloom.methods.weighting.evidence import Arrays
-from fedloom.modes.global_model import checks, solving
+from fedloom.models.trees.bins import SURVEY_LENGTH
+from fedloom.modes import families
+from fedloom.modes.global_model import checks
 from fedloom.names import COORDINATOR
 from fedloom.parties import rounds
 from fedloom.parties.party import Party
+from fedloom.protocol import Step
 
 
-def send_statistics(party: Party, draft: Draft, message: Registration) -> Registration:
+def send_statistics(
+    party: Party, draft: Draft, message: Registration, surveys: Arrays
+) -> Registration:
+    if surveys:
+        draft.attach_arrays("surveys", [COORDINATOR], surveys)
     return message
 
 
@@ -40,8 +48,20 @@ def statistics(party: Party, draft: Draft) -> None:
     return None
 
 
+def surveys(party: Party) -> Arrays:
+    total: dict[str, NDArray[Any]] = {}
+    for site in party.sites:
+        letter = party.box.payloads(Address(site, Step.REGISTER))
+        for key, own in (letter.arrays("surveys") if letter.has("surveys") else {}).items():
+            if own.dtype != np.uint32 or own.shape != (SURVEY_LENGTH,):
+                raise letter.malformed("a column's survey has the wrong size")
+            total[key] = total.get(key, 0) + own
+    return total
+
+
 def rated(party: Party, letter: Letter[Upload]) -> weighting.SiteRound:
-    layout, length, sketch = party.layout, solving.update_length(party), checks.sketch(party)
+    layout, sketch = party.layout, checks.sketch(party)
+    length = families.update_length(party, letter.address.round)
     update, square = np.zeros(sketch.size), 0.0
     for start in range(0, length, SLICE):
         values = letter.slice("update", layout.dtype, length, start)
@@ -73,7 +93,7 @@ def mean(party: Party, turn: Turn, sites: list[str] | None = None) -> Iterator[N
 def updates(party: Party, round: int, sites: list[str]) -> Iterator[Iterator[NDArray[Any]]]:
     """For each slice, that of each site."""
     letters = rounds.counted_uploads(party, round, sites).values()
-    dtype, length = party.layout.dtype, solving.update_length(party)
+    dtype, length = party.layout.dtype, families.update_length(party, round)
 
     def at(start: int) -> Iterator[NDArray[Any]]:
         return overlapped(lambda letter: letter.slice("update", dtype, length, start), letters)

@@ -13,12 +13,14 @@ from fedloom.exchange.letter import SLICE, Letter
 from fedloom.exchange.messages import Call, Evaluation, Masked, RoundWeights, Scored, Turn, Upload
 from fedloom.methods import weighting
 from fedloom.methods.metrics import Tally
-from fedloom.modes.global_model import checks, solving
+from fedloom.modes import families
+from fedloom.modes.global_model import checks
 from fedloom.modes.summing import pairs, plain, sending, tallies
 from fedloom.modes.summing.sending import send_evaluation as send_evaluation
 from fedloom.modes.summing.sending import send_update as send_update
 from fedloom.modes.summing.setup import send_statistics as send_statistics
 from fedloom.modes.summing.setup import statistics as statistics
+from fedloom.modes.summing.setup import surveys as surveys
 from fedloom.names import listed
 from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
@@ -85,7 +87,8 @@ def mean(party: Party, turn: Turn) -> Iterator[NDArray[Any]]:
     called, layout = weighed.message.call, party.layout
     if called is None:
         raise weighed.malformed("it lacks the list of the sum")
-    kind, rest_length = sending.word_type(party), solving.update_length(party) - layout.trained
+    kind = sending.word_type(party)
+    rest_length = families.update_length(party, turn.round) - layout.trained
 
     def inspect(letter: Letter[Masked]) -> None:
         site = letter.address.sender

@@ -17,7 +17,7 @@ from fedloom.exchange.messages import Call, Evaluation, Masked, Turn, Upload
 from fedloom.methods.blinding import subkey
 from fedloom.methods.metrics import Tally
 from fedloom.methods.weighting.evidence import FEATURES, Arrays
-from fedloom.modes.global_model import checks, solving
+from fedloom.modes.global_model import checks
 from fedloom.modes.summing import pairs, setup, tallies, withheld
 from fedloom.names import COORDINATOR
 from fedloom.parties import blind, rounds
@@ -72,10 +72,10 @@ def mask(party: Party, draft: Draft, own: withheld.Withheld, call: Call, digest:
         pairs.require_cover(party, call.factors, by_rows=True)
         masker = pairs.masker(party, digest, call.factors)
         kind, trained = word_type(party), party.layout.trained
-        rest = np.empty(solving.update_length(party) - trained, np.uint64)
+        rest = np.empty(own.length - trained, np.uint64)
 
         def slices() -> Iterator[masks.Words]:
-            for start in range(0, solving.update_length(party), SLICE):
+            for start in range(0, own.length, SLICE):
                 head, tail = np.split(own.slice(start), [max(0, trained - start)])
                 at = max(0, start - trained)
                 rest[at : at + len(tail)] = masks.to_words(tail, factor, call.rest_unit, np.uint64)

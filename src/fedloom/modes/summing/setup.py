@@ -4,13 +4,16 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from fedloom.config.federation import OPT_OUT
+from fedloom.config.federation import OPT_OUT, Federation
 from fedloom.data.schema import FeatureProfile, TargetProfile, comparison, sums
 from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError, VerificationError
 from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.messages import Alignment, Masked, Registration, Totals
+from fedloom.methods.weighting.evidence import Arrays
+from fedloom.models.trees.bins import SURVEY_LENGTH
+from fedloom.modes.families import choosing
 from fedloom.modes.summing import pairs
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
@@ -22,7 +25,11 @@ Keys = list[tuple[str, str]]
 _COUNT_BYTES, _POWER_BYTES = 8, 256  # the fourth power of any cell fits, in fixed point
 
 
-def send_statistics(party: Party, draft: Draft, message: Registration) -> Registration:
+def send_statistics(
+    party: Party, draft: Draft, message: Registration, surveys: Arrays
+) -> Registration:
+    if surveys:
+        draft.attach_arrays("surveys", [party.name], surveys)
     pairs.greet(party, draft, message.holding.training_rows)
     draft.attach_message("statistics", [party.name], message)
     names = {"features": sums.names_of_features(message.features)} if message.features else {}
@@ -30,10 +37,13 @@ def send_statistics(party: Party, draft: Draft, message: Registration) -> Regist
     return message.model_copy(update={**names, "target": target})
 
 
-def align(registrations: Mapping[str, Registration]) -> Alignment:
+def align(federation: Federation, registrations: Mapping[str, Registration]) -> Alignment:
     features = [given.features for given in registrations.values() if given.features]
     targets = [given.target for given in registrations.values() if given.target]
-    return Alignment(statistics=sums.statistics_of(features, targets))
+    statistics = sums.statistics_of(features, targets)
+    numeric = [key for key, names in statistics.items() if key and any(map(sums.is_power, names))]
+    for_trees = choosing.would_be_trees(federation, registrations.values())
+    return Alignment(statistics=statistics, surveyed=tuple(numeric) if for_trees else ())
 
 
 def mask(party: Party, draft: Draft) -> Masked:
@@ -45,7 +55,22 @@ def mask(party: Party, draft: Draft) -> Masked:
         for keys, width in _by_width(letter.message)
     )
     draft.attach_vector("statistics", [COORDINATOR], np.frombuffer(masked, np.uint8))
+    if keys := letter.message.surveyed:
+        sealed = party.box.payloads(Address(party.name, Step.REGISTER))
+        held = sealed.arrays("surveys") if sealed.has("surveys") else {}
+        words = np.concatenate([held.get(key, np.zeros(SURVEY_LENGTH, np.uint32)) for key in keys])
+        draft.attach_vector("surveys", [COORDINATOR], masker.mask(words, "surveys"))
     return Masked(call=letter.digest)
+
+
+def surveys(party: Party) -> Arrays:
+    keys = party.from_coordinator(Step.ALIGN, 0, Alignment).message.surveyed
+    total = np.zeros(len(keys) * SURVEY_LENGTH, np.uint32)
+    for site in party.sites if keys else ():
+        total += party.box.read(Address(site, Step.MASK), Masked).vector(
+            "surveys", np.uint32, len(total)
+        )
+    return dict(zip(keys, total.reshape(-1, SURVEY_LENGTH), strict=True))
 
 
 def statistics(party: Party, draft: Draft) -> Sums:

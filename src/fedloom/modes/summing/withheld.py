@@ -12,7 +12,7 @@ from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import SLICE
 from fedloom.methods.metrics import Tally
-from fedloom.modes.global_model import solving
+from fedloom.modes import families
 from fedloom.parties.party import Party, remembered
 from fedloom.protocol import Step
 
@@ -22,6 +22,7 @@ _IN_MEMORY = 2**20  # bytes; one process may play a thousand sites
 @dataclass(frozen=True)
 class Withheld:
     slice: Callable[[int], NDArray[Any]]  # of the update, by its start
+    length: int
     tally: Tally | None
 
 
@@ -41,7 +42,7 @@ def keep(party: Party, draft: Draft, round: int, update: NDArray[Any], tally: Ta
         return np.frombuffer(file.read(SLICE * dtype.itemsize), dtype)
 
     _kept(party).clear()
-    _kept(party)[round] = Withheld(read, tally)
+    _kept(party)[round] = Withheld(read, len(update), tally)
 
 
 def find(party: Party, round: int) -> Withheld | None:
@@ -51,9 +52,10 @@ def find(party: Party, round: int) -> Withheld | None:
     sealed = party.box.payloads(Address(party.name, Step.TRAIN, round))
     if not sealed.has("withheld"):
         return None
-    dtype, length = party.layout.dtype, solving.update_length(party)
+    dtype, length = party.layout.dtype, families.update_length(party, round)
     return Withheld(
         lambda start: sealed.slice("withheld", dtype, length, start),
+        length,
         sealed.attached("tally", Tally) if sealed.has("tally") else None,
     )
 

@@ -32,7 +32,7 @@ from fedloom.parties import registration, rounds
 from fedloom.parties.party import Party
 from fedloom.parties.pieces import Piece, modelled
 from fedloom.parties.reading import SiteRows
-from fedloom.parties.start import Earlier
+from fedloom.parties.start import Agreed, Earlier
 from fedloom.protocol import Step
 
 
@@ -72,10 +72,9 @@ def columns(
     return None, tuple(name for given in registrations.values() for name in given.giveaways), []
 
 
-def begin(
-    party: Party, draft: Draft, index: Index, features: Features | None, earlier: Earlier | None
-) -> Index:
+def begin(party: Party, draft: Draft, index: Index, agreed: Agreed) -> Index:
     """Gives each site its part of the model in `start_from`."""
+    earlier = agreed.earlier
     if earlier is None:
         return index
     parts = earlier.model.parts

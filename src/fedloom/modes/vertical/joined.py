@@ -12,7 +12,8 @@ from fedloom.methods.paired import Paired
 from fedloom.models.torch import scoring
 from fedloom.models.torch.network import Network
 from fedloom.parties import blind
-from fedloom.parties.local import holders, local, occurrences
+from fedloom.parties.labelled import holders, occurrences
+from fedloom.parties.local import local
 from fedloom.parties.party import Party, remembered
 from fedloom.parties.registration import channel
 from fedloom.protocol import Step

@@ -14,13 +14,12 @@ from fedloom.methods.newton import Newton
 from fedloom.models.torch import probing, training
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
-from fedloom.modes.global_model import solving
+from fedloom.modes.families import CARRIED
+from fedloom.modes.families.networks import solving
 from fedloom.parties import networks
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
 from fedloom.seeds import derive
-
-DRIFT = "drift"  # a site's payload for itself: its drift, and the weights that it trained
 
 
 def update(
@@ -36,7 +35,7 @@ def update(
     end = network.vector()
     if party.federation.recipe.correct_drift:
         kept = np.zeros(trained, end.dtype) if own_drift is None else own_drift
-        draft.attach_vector(DRIFT, [party.name], np.stack([kept, end[:trained]]))
+        draft.attach_vector(CARRIED, [party.name], np.stack([kept, end[:trained]]))
     end -= start
     return end
 
@@ -94,9 +93,9 @@ def _drift(party: Party, joint: NDArray[Any], turn: Turn) -> NDArray[Any] | None
     if not recipe.correct_drift or turn.standing.get(party.name) != last:
         return None
     upload = party.box.read(Address(party.name, Step.TRAIN, last), Upload)
-    if not upload.has(DRIFT):
+    if not upload.has(CARRIED):
         return None
-    before, own = upload.vector(DRIFT, joint.dtype, 2 * len(joint)).reshape(2, -1)
+    before, own = upload.vector(CARRIED, joint.dtype, 2 * len(joint)).reshape(2, -1)
     most_rows = max(holding.training_rows for holding in party.index.holdings.values())
     reach = recipe.schedule(most_rows, last).reach(recipe.sgd_rate, recipe.momentum or 0)
     kept = party.from_coordinator(Step.AGGREGATE, last, Global).vector("drift-kept", np.uint8, 1)

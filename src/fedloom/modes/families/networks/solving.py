@@ -16,12 +16,6 @@ def method(party: Party) -> Newton | None:
     return Newton(parameters, party.classes) if solved else None
 
 
-def update_length(party: Party) -> int:
-    """Of what a site sends for the model. It begins with a change of the trained weights."""
-    newton = method(party)
-    return party.layout.length if newton is None else newton.length
-
-
 def directions(party: Party, newton: Newton, round: int) -> NDArray[Any]:
     """Those that came with the model of `round`."""
     letter, none = model_letter(party.box, round), newton.no_directions(party.layout.dtype)

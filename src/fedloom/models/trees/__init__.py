@@ -1,0 +1,1 @@
+"""Boosted trees, grown many at once from sums over the sites. NumPy only."""

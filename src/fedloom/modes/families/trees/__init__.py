@@ -1,0 +1,1 @@
+"""Boosted trees. Sites send histograms of their gradients."""
