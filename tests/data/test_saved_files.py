@@ -242,16 +242,11 @@ def test_one_word_is_enough_to_tell_the_code_page(saved, town, encoding):
     ("town", "encoding"),
     [("Köln", "cp1252"), ("Århus", "cp1252"), ("Bogotá", "cp1252"), ("Казань", "cp1251")],
 )
-def test_one_word_among_many_numbers_is_never_misread(saved, town, encoding, count, every):
+def test_one_word_among_many_numbers_is_enough_too(saved, town, encoding, count, every):
     numbers = pd.DataFrame(np.random.default_rng(0).normal(size=(count, 20)).round(3))
     towns = np.resize(["Bern"] * (every - 1) + [town], count)
     table = numbers.add_prefix("x").assign(town=towns, sick=1)
-    file = saved(table.to_csv(index=False).encode(encoding))
-    try:
-        rows = read(file)
-    except InputError as error:
-        assert "set format.encoding" in str(error)
-        rows = read(file, format={"encoding": encoding})
+    rows = read(saved(table.to_csv(index=False).encode(encoding)))
     assert rows.columns["town"].keys.to_pylist() == ["bern", town.lower()]
 
 

@@ -21,7 +21,8 @@ _ENCODINGS = [
     *("ascii", "utf_8", "utf_8_sig", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
     *("cp1252", "cp1251", "gb18030", "cp932", "cp949"),
 ]
-_LEAD = 3  # over the next guess. Digits alone put Cyrillic a little ahead of Western text.
+# Most of a table is these, and they would outweigh the few letters that tell the code page.
+_WORDS_ONLY = bytes.maketrans(b'0123456789.-,;\t"', b"\n" * 16)
 _INDEX_VALUE = re.compile(r"(([-+.,\d]+([ \t]+(qid|\d+):[-+.\deE]+)*+)?[ \t]*(#.*)?\n)++")
 # A float would lose the zeros or digits of a postcode or an account number.
 _PLAIN = re.compile(r"(?!(0\d+|\d{16,})$)[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
@@ -31,18 +32,13 @@ _SNIFFED_ROWS = 30
 def read(content: bytes, request: Request, where: str) -> Grid:
     import chardet  # here, since a saved model that scores DataFrames does without it
 
-    encoding = given = request.format.encoding
-    if not given:
-        guess, *rivals = chardet.detect_all(
-            content, ignore_threshold=True, max_bytes=len(content) + 1, include_encodings=_ENCODINGS
-        )
-        encoding = guess["encoding"]
-        close = [r["encoding"] for r in rivals if r["confidence"] * _LEAD > guess["confidence"]]
-        if close and encoding != "Windows-1252":
-            raise InputError(
-                f"{where}: it is not in UTF-8, and has too few words to tell {encoding} from "
-                f"{close[0]}. Save it as UTF-8 or set format.encoding: cp1252 for Western text."
-            )
+    given = request.format.encoding
+    encoding = (
+        given
+        or chardet.detect(
+            content.translate(_WORDS_ONLY), max_bytes=len(content) + 1, include_encodings=_ENCODINGS
+        )["encoding"]
+    )
     try:
         result = _grid(io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8"), request, where)
     except UnicodeError:
