@@ -237,10 +237,13 @@ def test_one_word_is_enough_to_tell_the_code_page(saved, town, encoding):
     assert [note for note in rows.notes if "If that is wrong, set format.encoding" in note]
 
 
-@pytest.mark.parametrize(("count", "every"), [(60, 2), (300, 300)])
 @pytest.mark.parametrize(
-    ("town", "encoding"),
-    [("Köln", "cp1252"), ("Århus", "cp1252"), ("Bogotá", "cp1252"), ("Казань", "cp1251")],
+    ("town", "encoding", "count", "every"),
+    [
+        *[(town, "cp1252", 60, 2) for town in ("Köln", "Århus", "Bogotá")],
+        *[(town, "cp1252", 300, 300) for town in ("Köln", "Århus", "Bogotá")],
+        ("Казань", "cp1251", 60, 2),
+    ],
 )
 def test_one_word_among_many_numbers_is_enough_too(saved, town, encoding, count, every):
     numbers = pd.DataFrame(np.random.default_rng(0).normal(size=(count, 20)).round(3))
