@@ -1,6 +1,7 @@
 # `fedloom demo` on a cluster with the standalone or the profile overlay. The image holds the data.
 name: demo
 label: digit
+model: linear
 test: /opt/fedloom/demo/test.csv
 exchange: /exchange
 mlflow: {uri: "http://fedloom-mlflow:5000"}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fedloom
-from fedloom.config import loading
+from fedloom.config import job, loading
 from fedloom.errors import InputError
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Masked
@@ -60,6 +60,21 @@ def test_trees_train_under_secure_sums_and_predict_as_they_were_scored(trained):
     rows = with_gaps(200, 1)
     predicted = fedloom.load_model(folder).predict(rows)["prediction"]
     assert (predicted == rows["y"]).mean() == pytest.approx(summary.metrics["test"]["accuracy"])
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(999, "linear"), (1002, "trees")])
+def test_trees_are_the_default_from_a_thousand_rows(tmp_path, rows, expected):
+    sites = people.sites(table=people.population(rows))
+    assert train(tmp_path, sites=sites, model=None, rounds=1).model_type == expected
+
+
+@pytest.mark.parametrize(
+    "keys", [{"model": "linear"}, {"training": {"epochs": 1}}, {"aggregation": "fedadam"}]
+)
+def test_a_key_of_networks_makes_another_job_with_no_trees(keys):
+    federation = people.federation(**{"model": None} | keys)
+    assert not federation.may_grow_trees
+    assert job.job(federation) != job.job(people.federation(model=None))
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -139,7 +154,7 @@ def test_training_stops_once_the_trees_learn_only_noise(tmp_path):
 
 def test_start_from_adds_trees_and_keeps_the_family(tmp_path, trained):
     folder, earlier, _ = trained
-    summary = train(tmp_path / "more", start_from=str(folder), rounds=1)
+    summary = train(tmp_path / "more", start_from=str(folder), rounds=1, model=None)
     assert history_of(tmp_path / "more").index.model.hash == earlier.model_hash
     assert summary.metrics["start"]["auc"] > 0.8
     assert summary.against[earlier.model_hash].held_out.weight > 40

@@ -38,5 +38,7 @@ def write_sites(folder: Path) -> None:
     table = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
     plan = splitting.SplitPlan(label="digit", name="demo", sites=5, test=0.2)
     file = splitting.split(table, folder, plan).sites[_MISLABELLED]
+    with (folder / "federation.yaml").open("a", encoding="utf-8") as keys:
+        keys.write("model: linear # the quickest; without this line it trains boosted trees\n")
     site = pd.read_csv(file)
     predictions.write_csv(site.assign(digit=(site["digit"] + 1) % 10), file)

@@ -211,7 +211,9 @@ class Federation(Frozen):
 
     @property
     def may_grow_trees(self) -> bool:
-        return self.suits_trees and self.model.type == "trees"
+        """With no `model`, the data and `start_from` decide in set-up."""
+        left_open = "model" not in self.model_fields_set
+        return self.suits_trees and (left_open or self.model.type == "trees")
 
     @property
     def members(self) -> dict[str, Member]:

@@ -47,6 +47,8 @@ def job(federation: Federation) -> Settings:
     for name, site in federation.sites.items():
         for key, value in _leaves(site, {"max_rows", "weight"}, defaults=False):
             settings[f"sites.{name}.{key}"] = _text(value)
+    if federation.suits_trees and not federation.may_grow_trees:  # `linear` is then no default
+        settings["model.type"] = federation.model.type
     if federation.sums_securely:  # spelt out, so that a job that lacks it is not taken for one
         settings |= {SECURE: "true", "privacy.min_sites": str(federation.min_sites)}
     if federation.start_from and not federation.start_from.startswith("models:/"):
