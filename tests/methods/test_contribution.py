@@ -177,6 +177,14 @@ def test_a_large_site_with_nothing_left_to_learn_is_not_accused():
     assert rated.weigh(sent).trust["s00"] == 1
 
 
+def test_an_overlong_reversed_update_is_no_less_bad_for_a_flat_loss():
+    sent = rated.uploads(rated.federation(5))
+    flat = {**sent["s00"].evidence, "gradients": 1e-4 * sent["s00"].evidence["gradients"]}
+    for factor, expected in ((-1, 1), (-5, 0)):
+        turned = replace(rated.with_update(sent["s00"], factor * sent["s00"].update), evidence=flat)
+        assert list(rated.weigh({**sent, "s00": turned}).trust.values()) == [expected, 1, 1, 1, 1]
+
+
 def test_an_overlong_update_is_cut_but_a_large_site_may_go_further():
     sent = rated.uploads(rated.federation(5))
     sent["s00"] = rated.with_update(sent["s00"], 30 * sent["s00"].update)

@@ -20,7 +20,8 @@ def rate(round: Round) -> Rating:
     """Claims 3 and 4: a site's weight rises with its influence on the others."""
     profiles = _latest_profiles(round)
     checked = labels.check(profiles, round.outputs)
-    following, record = descent.check(round)
+    scales = descent.scales(round)
+    following, record = descent.check(round, overlong=scales < 1)
     trust = np.minimum(checked.trust, following)
     findings = np.where(
         following < np.minimum(checked.trust, SUSPECT), Finding.BAD_UPDATES, checked.findings
@@ -32,7 +33,6 @@ def rate(round: Round) -> Rating:
     if not shares.any():
         shares = round.sizes
         notes.append("No site in this round is trusted, so weights follow rows.")
-    scales = descent.scales(round)
     return Rating(
         shares=shares,
         contributions=np.minimum(checked.score, checked.score * following),

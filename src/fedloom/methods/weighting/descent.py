@@ -2,6 +2,7 @@
 
 A sound update points down the site's own loss or, as under drift correction, the way that the
 others go. Near an optimum it does neither, so a round counts only as far as most sites' do.
+An overlong update claims that there was much to gain, and is held to that.
 """
 
 import numpy as np
@@ -16,11 +17,12 @@ _FOLLOWING = (0.3, 0.55)  # trust rises from 0 to 1
 _OVERLONG = (3.0, 4.0)  # times the usual length: left whole up to the first, usual from the second
 
 
-def check(round: Round) -> tuple[np.ndarray, np.ndarray]:
+def check(round: Round, overlong: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Trust, and the record to keep: each site's fading sums of marks and of rounds."""
     record = round.memory.get("record", np.full((2, len(round.sizes)), _PRIOR))
     if round.present.sum() >= 3:
-        marks, weights = _marks(round)
+        are_few = 2 * overlong.sum() < round.present.sum()
+        marks, weights = _marks(round, overlong & are_few)
         record = record * 0.5**weights + np.stack([marks * weights, weights])
     return np.interp(record[0] / record[1], _FOLLOWING, (0, 1)), record
 
@@ -46,14 +48,14 @@ def scales(round: Round) -> np.ndarray:
     return factors
 
 
-def _marks(round: Round) -> tuple[np.ndarray, np.ndarray]:
+def _marks(round: Round, overlong: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From -1 (uphill) over 0 (aimless) to 1, and how far this round counts for each site."""
     first, second = round.evidence["gradients"].astype(np.float64).swapaxes(0, 1)
     directions = _unit(round.updates)
     downhill = -np.vecdot(directions, _unit(first + second))
     together = np.vecdot(directions, _unit(directions.sum(axis=0) - directions))
     usual_downhill, usual_together = np.median(
-        np.stack([downhill, together])[:, round.present], axis=1
+        np.stack([downhill, together])[:, round.present & ~overlong], axis=1
     )
 
     clear = min(_CLEAR / directions.shape[1] ** 0.5, 0.7)
@@ -64,7 +66,7 @@ def _marks(round: Round) -> tuple[np.ndarray, np.ndarray]:
     slopes = np.sqrt(np.maximum(np.vecdot(first, second), 0))
     stakes = np.interp(slopes * np.median(round.norms[round.present]), _STAKE, (0, 1))
     clarity = np.interp(max(usual_downhill, usual_together), (clear / 2, clear), (0, 1))
-    return np.clip(marks, -1, 1), clarity * stakes
+    return np.clip(marks, -1, 1), clarity * np.maximum(stakes, overlong)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
