@@ -9,7 +9,7 @@ from typing import Any
 
 from kfp import compiler
 
-from fedloom.protocol import PLANS, Actor, Step
+from fedloom.protocol import PLANS, SECURE_PLANS, Actor, Step
 
 FOLDER = Path(__file__).parents[1] / "components"
 # Here and not in docstrings, which KFP would copy into every task of a pipeline.
@@ -86,7 +86,8 @@ def readme(name: str, doc: str, spec: Any) -> str:
 def when(name: str) -> Iterator[str]:
     for phase, title in PHASES.items():
         between = [Step.NEXT_ROUND] if phase == "round" else []
-        if modes := [m for m, plan in PLANS.items() if name in (*getattr(plan, phase), *between)]:
+        plans = PLANS | SECURE_PLANS
+        if modes := [m for m, plan in plans.items() if name in (*getattr(plan, phase), *between)]:
             yield f"- {title}, by {ACTORS[Step(name).actor]}; modes: {', '.join(modes)}."
 
 
