@@ -19,6 +19,7 @@ MAX_BYTES = 1_048_576  # of the one object in which Argo keeps a run's spec and 
 SAFE_BYTES = 950_000  # the rest is for the estimate's error and for a few retries
 _FIXED_BYTES = 32_000
 _TASK_BYTES = 2_400  # of the spec
+_LOOP_BYTES = 11_000  # more for a stepwise run
 _POD_BYTES = 1_150  # of the status, gzipped
 _RESIDENT_BYTES = 1_000  # more for each party, whose task has five outputs
 _TEXT_COPIES = 8  # of the federation's text that do not compress away
@@ -50,7 +51,7 @@ def stepwise(federation: Federation) -> Estimate:
     count = 2 + 2 * len(once) + loop * 5 + rounds * 2 * len(each_round)
     stages = 3 + len(plan.setup) + len(plan.closing) + rounds * len(plan.round)
     declared = [*once, COORDINATOR, *each_round]
-    size = _bytes(federation, federation.members, declared, count)
+    size = _LOOP_BYTES + _bytes(federation, federation.members, declared, count)
     return Estimate(count, size, (2 + 2 * stages + 4 * loop) * _HOP_SECONDS)
 
 
