@@ -93,7 +93,7 @@ def test_an_mlp_learns_from_sites_of_one_class_each_and_outlasts_an_absence(tmp_
 def test_the_parameters_that_are_shown_are_those_that_were_used(
     tmp_path, monkeypatch, most, optimizer
 ):
-    for module in ("exchange.history", "modes.global_model.solving"):
+    for module in ("exchange.history", "modes.families.networks.solving"):
         monkeypatch.setattr(f"fedloom.{module}.MAX_PARAMETERS", most)
     train(people.federation(rounds=1), tmp_path)
     shown = history_of(tmp_path).parameters

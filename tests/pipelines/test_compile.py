@@ -64,7 +64,7 @@ def test_ten_sites_compile_small_with_no_cache_and_no_key(mode, runner):
     spec, _ = compiled(MODES[mode] | {"sites": sites, "rounds": 5}, runner=runner)
 
     text = Path("out.yaml").read_text()
-    assert len(text.encode()) < 160_000
+    assert len(text.encode()) < 200_000
     assert len(tasks(spec)) > 11
     assert not any(task["cachingOptions"].get("enableCache") for task in tasks(spec).values())
     assert "pip install" not in text
@@ -80,14 +80,16 @@ def test_compiling_reads_no_data(tmp_path):
     assert "MARKED" not in Path("out.yaml").read_text()
 
 
-def test_hybrid_mode_has_the_five_steps_in_order():
+def test_hybrid_mode_has_its_steps_in_order():
     spec, _ = compiled(MODES["hybrid"])
     after = {
         name: set(task.get("dependentTasks", ())) - {"plan"} for name, task in tasks(spec).items()
     }
-    assert after["index"] == {"register", "register-2", "register-3"}
+    assert after["align"] == {"register", "register-2", "register-3"}
+    assert (after["mask"], after["index"]) == ({"align"}, {"mask", "mask-2", "mask-3"})
     assert after["weigh"] == {"train", "train-2", "train-3"}
-    assert (after["route"], after["aggregate"]) == ({"weigh"}, {"route"})
+    assert (after["mask-4"], after["aggregate"]) == ({"weigh"}, {"mask-4", "mask-5", "mask-6"})
+    assert after["route"] == {"aggregate"}
     assert after["publish-2"] == {"evaluate", "evaluate-2", "evaluate-3"}
     [loop] = after["publish"]
     assert spec["root"]["dag"]["tasks"][loop]["iteratorPolicy"] == {"parallelismLimit": 1}

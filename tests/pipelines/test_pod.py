@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import mlflow
 import pytest
 
+from fedloom import protocol
 from fedloom.components import pod
 from fedloom.components.outputs import Outputs
 from fedloom.config import loading, portable
@@ -18,6 +19,7 @@ from fedloom.kubeflow.seat import Seat
 from fedloom.steps.perform import perform
 from tests.support import loans
 
+ONE_IS_ENOUGH = {"quorum": 1, "privacy": {"secure_aggregation": False}}
 FITS = """
 import os, signal, time
 
@@ -54,11 +56,15 @@ def planned(file, training, monkeypatch):
 def set_up(training, tmp_path, monkeypatch, **keys):
     (tmp_path / "fits.py").write_text(FITS)
     keys["training"] = {"fit": f"{tmp_path}/fits.py:fit"}
-    planned(loans.on_disk(tmp_path, **keys), training, monkeypatch)
-    pod.coordinate("open", training)
-    for site in ("de", "it"):
-        pod.contribute("register", training, site)
-    pod.coordinate("index", training)
+    file = loans.on_disk(tmp_path, **keys)
+    planned(file, training, monkeypatch)
+    federation = loading.load(file)
+    for step in protocol.plan(federation).setup:
+        for party in step.parties(federation):
+            if party in federation.sites:
+                pod.contribute(step, training, party)
+            else:
+                pod.coordinate(step, training)
 
 
 def train(training, fault):
@@ -140,7 +146,7 @@ def test_a_site_that_hangs_or_dies_is_absent_and_a_lost_round_is_tried_twice(
 def test_a_site_whose_container_is_killed_is_tried_again_and_then_left_out(
     training, tmp_path, monkeypatch, capsys
 ):
-    set_up(training, tmp_path, monkeypatch, quorum=1, rounds=1)
+    set_up(training, tmp_path, monkeypatch, rounds=1, **ONE_IS_ENOUGH)
     for code in (-9, -9, 0):
         assert pod.next_round(training) == 1
         assert train(training, "container") == code
@@ -158,7 +164,7 @@ def test_a_site_whose_container_is_killed_is_tried_again_and_then_left_out(
 def test_a_run_whose_turns_are_used_up_closes_with_the_rounds_that_are_done(
     training, tmp_path, monkeypatch, capsys
 ):
-    set_up(training, tmp_path, monkeypatch, quorum=1)
+    set_up(training, tmp_path, monkeypatch, **ONE_IS_ENOUGH)
     monkeypatch.setattr("fedloom.kubeflow.stepwise.turns", lambda _: 2)
     assert pod.next_round(training) == 1
     finish_round(training)

@@ -69,6 +69,7 @@ def test_one_mistyped_path_stops_all_parties(here):
 def test_the_run_goes_on_without_a_site_whose_process_or_container_is_killed(here):
     (here / "fits.py").write_text(FITS)
     keys = {"quorum": 1, "training": {"fit": f"{here}/fits.py:fit"}}
+    keys["privacy"] = {"secure_aggregation": False}  # one site is left, which no sum would hide
     ended = run(loans.on_disk(here, names=("de", "fr", "it"), **keys), here)
     codes = {party: code for party, (code, _) in ended.items()}
     assert codes == {"coordinator": 0, "de": 0, "fr": 0, "it": -9}

@@ -55,8 +55,8 @@ def test_a_run_holds_parameters_rounds_and_the_result(space, churn):
     tracked, history, summary = space.publish(churn), churn.history, churn.history.summary
     run, records = space.run(), [entry.record for entry in history.entries]
     assert (run.info.run_id, run.info.status) == (tracked.run_id, "FINISHED")
-    assert run.data.params == history.opening.parameters
-    assert run.data.params["training.batch_size"] == "64"
+    assert run.data.params == history.parameters
+    assert run.data.params["training.optimizer"] == "newton"
     losses = [*(record.validation["loss"] for record in records), history.last_validation["loss"]]
     assert space.points("model/validation_loss") == list(enumerate(losses))
     assert [step for step, _ in space.points("model/test_accuracy")] == [0, 1, 2, 3]
