@@ -98,9 +98,9 @@ def test_the_report_draws_its_charts_and_asks_for_nothing(churn, page, width):
     page.set_viewport_size({"width": width, "height": 900})
     page.goto(address)
     for title in ("Loss", "Accuracy", "Weight", "Trust"):
-        line = page.get_by_role("img", name=f"{title} by round").locator("path.line").first
+        line = page.get_by_role("img", name=f"{title} by round").locator(".series path").first
         assert line.bounding_box()["width"] > 200
-    assert page.locator("#influence td[class^=down], #influence td[class^=up]").count() == 12
+    assert page.locator("#influence td.data:not(:empty)").count() == 12
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert requests == [address]
 

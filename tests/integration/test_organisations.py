@@ -204,4 +204,4 @@ def test_a_party_that_never_comes_is_named(tmp_path, s3):
     world = World(tmp_path, s3, "horizontal", wait=1)
     done = commands.finish(world.start("coordinator", lines("coordinate")["coordinator"]))
     assert done.code == 1
-    assert "step register from 'bank', 'insurer', 'retailer'" in done.error
+    assert "in vain for step share_key from 'bank'" in done.error

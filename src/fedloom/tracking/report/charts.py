@@ -119,6 +119,7 @@ def _curves(title: str, table: pd.DataFrame, published: int | None = None) -> Fi
         svg.remove(part)
     for element in svg.iter():  # HTML needs no namespace
         element.tag = element.tag.rpartition("}")[2]
+    svg.attrib |= {"role": "img", "aria-label": f"{title} by round"}
     # Sites' lines often cover each other, so the legend has their last values.
     last = table.ffill().fillna(0).iloc[-1].round(3)
     names = [f"{name}: {written(value)}" if of_sites else str(name) for name, value in last.items()]
