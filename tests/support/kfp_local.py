@@ -25,6 +25,8 @@ LOCKED_DOWN = {
     "security_opt": ["no-new-privileges"],
     "network_mode": "host",
 }
+# Weights match the host's byte for byte only if OpenBLAS picks the same kernels.
+SAME_KERNELS = {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
 SHARED_TORCH = {str(ROOT / ".tools/torch"): {"bind": "/torch", "mode": "ro"}}  # see .ci/image
 
 
@@ -147,6 +149,7 @@ def _main(job):
         """KFP's own removes the container before it reads the exit code, and then guesses."""
         empty_claim = job["detached"].get(command[command.index("--function_to_execute") + 1])
         own = _mounts(settings.get(current["executor"], {}), job["cluster"], empty_claim)
+        options["environment"] = SAME_KERNELS | (options.get("environment") or {})
         container = client.containers.run(
             image, command, volumes=volumes | own | SHARED_TORCH, detach=True, **options
         )

@@ -40,5 +40,11 @@ def test_components_wired_by_hand_with_a_step_inside_the_round(company, image):
 
     assert run.summary()["best_round"] == 1
     names = [name for name, _ in run.tasks]
-    assert names[names.index("weigh") :][:5] == ["weigh", "approve", "mask", "mask", "aggregate"]
+    assert names[names.index("weigh") :][:5] == [
+        "weigh",
+        "approve",
+        "mask-3",
+        "mask-4",
+        "aggregate",
+    ]
     assert "Round 1 is approved." in run.log
