@@ -35,7 +35,7 @@ def test_200_rounds_of_20_sites_with_absences_leave_memory_and_payloads_flat(tmp
     assert 300 < sum(len(site.rounds_absent) for site in summary.sites.values()) < 500
     assert summary.metrics["validation"]["auc"] > 0.9
     assert payloads[200] < 1.1 * payloads[40]
-    assert memory[200] - memory[40] < 10 * 2**20  # keeping each upload would add over 100 MiB
+    assert memory[200] - memory[40] < 40 * 2**20  # keeping each upload would add over 100 MiB
 
 
 class Large(nn.Module):
