@@ -50,7 +50,6 @@ def cold_steps(folder: Path) -> None:
     sites = {f"s{n}": people.sample(600, random_state=n) for n in range(3)}
     file = federations.write(folder, sites, mode="hybrid", id="id", model="mlp")
     run = federations.started(file)
-    federations.advance(run, "weigh", 1)
     settings = json.loads(file.read_text()) | {
         "exchange": run.federation.exchange,
         "mlflow": {"uri": f"sqlite:///{folder}/mlflow.db"},
@@ -58,9 +57,10 @@ def cold_steps(folder: Path) -> None:
         "sites": {name: {"key": site.key} for name, site in run.federation.sites.items()},
     }
     plan = {"federation": json.dumps(settings), "training_id": run.training_id, "run_id": ""}
-    (folder / "plan").write_text(json.dumps(plan))
+    (folder / "plan").write_text(json.dumps(plan | {"ledger": "benchmark"}))
     env = {"_KFP_RUNTIME": "true", "FEDLOOM_KEY_DIR": str(run.key_folder)}
-    for step in ("weigh", "route", "aggregate"):
+    for step in ("weigh", "aggregate", "route"):
+        federations.advance(run, step, 1)
         commit = Path(run.party(COORDINATOR).box.store.address, Address(COORDINATOR, step, 1).path)
 
         def once(step: str = step, commit: Path = commit) -> float:
