@@ -60,7 +60,7 @@ def test_numbers_times_anchors_and_empty_blocks_read_as_meant(load):
         ("rounds: many", "rounds is 'many': expected a valid integer"),
         ("validation: 15", "validation is '15': expected less than or equal to 0.9"),
         ("weighting: best", "weighting is 'best': expected one of contribution"),
-        ("model: forest", "model is 'forest': expected trees, linear, mlp, file.py:factory"),
+        ("model: forest", "model is 'forest': expected trees, additive, linear, mlp"),
         ("mode: vertical", "mode: vertical needs id"),
         ("mode: vertical\nid: p\ntest: t.csv", "mode: vertical has no use for test"),
         ("share_labels: true", "mode: horizontal has no use for share_labels"),

@@ -216,6 +216,11 @@ class Federation(Frozen):
         return self.suits_trees and (left_open or self.model.type == "trees")
 
     @property
+    def surveys_columns(self) -> bool:
+        """Whether set-up sums a histogram of each column, for trees' bins or for knots."""
+        return self.may_grow_trees or (self.has_global_model and self.model.type == "additive")
+
+    @property
     def members(self) -> dict[str, Member]:
         return {COORDINATOR: self.coordinator, **self.sites}
 
@@ -256,7 +261,7 @@ class Federation(Frozen):
         """Whether Newton's method solves for the model, unless that turns out too wide."""
         return (
             self.has_global_model
-            and self.model.type == "linear"
+            and self.model.is_linear
             and self.training.is_default
             # The other ways, and the ablation rule, compare models that sites have trained.
             and self.aggregation.type == "mean"

@@ -11,7 +11,7 @@ from fedloom.frozen import Frozen
 from fedloom.methods import schedule
 
 Task = Literal["classification", "regression"]
-ModelType = Literal["trees", "linear", "mlp", "custom"]
+ModelType = Literal["trees", "additive", "linear", "mlp", "custom"]
 Family = Literal["networks", "trees"]
 OPTIMIZERS = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop"}
 _OF_NETWORKS = ("type", "hidden", "factory")
@@ -34,9 +34,9 @@ class Model(Frozen):
     @classmethod
     def _expand(cls, value: Any) -> Any:
         if isinstance(value, str) and ":" not in value:
-            if value not in ("trees", "linear", "mlp"):
+            if value not in ("trees", "additive", "linear", "mlp"):
                 raise ValueError(
-                    "expected trees, linear, mlp, file.py:factory or package.module:factory"
+                    "expected trees, additive, linear, mlp, file.py:factory or module:factory"
                 )
             value = {"type": value}
         elif hasattr(value, "state_dict") and not isinstance(value, type):
@@ -57,6 +57,11 @@ class Model(Frozen):
         if given and self.type != "trees":
             raise ValueError(f"{given[0]} needs type: trees")
         return self
+
+    @property
+    def is_linear(self) -> bool:
+        """In its weights. The additive model differs only in how numbers are encoded."""
+        return self.type in ("linear", "additive")
 
 
 @dataclass(frozen=True)
@@ -150,7 +155,7 @@ class Training(Frozen):
         elif vertical:
             defaults = _VERTICAL
         elif self.fit is None:
-            defaults = _BUILT_IN.get(model, {})
+            defaults = _BUILT_IN.get("linear" if model == "additive" else model, {})
         if task == "regression" and self.optimizer is None and not vertical:
             defaults = {**defaults, "learning_rate": 0.01, "anneal": True}
         if self.is_default and model == "mlp" and not vertical:

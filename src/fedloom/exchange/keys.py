@@ -1,6 +1,7 @@
 """A party's keys: Ed25519 to sign, and ML-KEM-768 with X25519 to receive."""
 
 import base64
+import hmac
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -67,6 +68,10 @@ class PrivateKey:
 
     def sign(self, content: bytes) -> bytes:
         return self._signer.sign(content)
+
+    def derive(self, *purpose: str | int) -> bytes:
+        """32 bytes that only this key's holder can make, and others for each purpose."""
+        return hmac.digest(self.raw, repr(("fedloom secret", *purpose)).encode(), "sha256")
 
     def unwrap(self, wrapped: bytes, context: bytes) -> bytes | None:
         try:

@@ -43,6 +43,10 @@ class Mailbox:
             self.store, address, self._binding(address), self._private, self._directory, self._gate
         )
 
+    def secret(self, *purpose: str | int) -> bytes:
+        """The owner's alone. The same in every retry, and new for each training and purpose."""
+        return self._private.derive(self.training, self._opening_digest(), *purpose)
+
     def has(self, address: Address) -> bool:
         """Whether any file stands there. It is verified when it is read."""
         return self.store.exists(address.path)

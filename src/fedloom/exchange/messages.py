@@ -58,7 +58,7 @@ class SharedModel(Frozen):
     """What the coordinator needs to rebuild a vertical site's model, under `share_models`."""
 
     features: Features
-    type: str = Field(pattern=r"^(linear|mlp|custom)$")
+    type: str = Field(pattern=r"^(additive|linear|mlp|custom)$")
     hidden: tuple[Annotated[int, Field(gt=0, le=100_000)], ...] = Field(max_length=100)
 
 

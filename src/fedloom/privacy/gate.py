@@ -124,15 +124,15 @@ RELEASES = (
     ),
     Release(
         Kind.SUMMED,
-        "for trees, histograms of each column, and of its rows' gradients in each leaf",
+        "histograms of each column and, for trees, of its rows' gradients in each leaf",
         "Masked/surveys",
-        lambda federation: federation.may_grow_trees and federation.sums_securely,
+        lambda federation: federation.surveys_columns and federation.sums_securely,
     ),
     Release(
         Kind.PLAIN,
-        "for trees, histograms of each column, and of its rows' gradients in each leaf",
+        "histograms of each column and, for trees, of its rows' gradients in each leaf",
         "Registration/surveys",
-        lambda federation: federation.may_grow_trees and not federation.sums_securely,
+        lambda federation: federation.surveys_columns and not federation.sums_securely,
     ),
     Release(
         Kind.BLIND,

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fedloom import limits
 from fedloom.data.columns import Cells, Numbers, Words
-from fedloom.data.rows import Floats
+from fedloom.data.rows import Floats, Mask
 from fedloom.data.schema import MAX_DEVIATIONS, Column, comparison, tails
 from fedloom.data.schema.compact import NO_CATEGORY, CompactInputs
 
@@ -76,6 +76,8 @@ def _standardise(values: Floats, column: Column, out: NDArray[Any]) -> None:
     absent = np.isnan(values)
     for sentinel in column.sentinels:
         absent |= values == sentinel
+    if column.bounds:
+        values = values.clip(*column.bounds)
     if column.deviation:  # a model has learnt nothing about a column that never varied
         scaled = (values - column.mean) / column.deviation
         if column.reach:
@@ -84,3 +86,14 @@ def _standardise(values: Floats, column: Column, out: NDArray[Any]) -> None:
         out[:, 0] = scaled.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS, out=scaled)
     if column.flags_missing:
         out[:, 1] = absent
+    if column.knots:
+        _hats(values, ~absent, column.knots, out[:, 1 + column.flags_missing :])
+
+
+def _hats(values: Floats, known: Mask, knots: Sequence[float], out: NDArray[Any]) -> None:
+    """A value is shared between the knots on either side. Beyond the last, that one has it all."""
+    rows = np.flatnonzero(known)
+    places = np.interp(values[rows], knots, np.arange(len(knots)))
+    below = np.floor(places).astype(np.intp)
+    out[rows, np.minimum(below + 1, len(knots) - 1)] = places - below
+    out[rows, below] = 1 - (places - below)

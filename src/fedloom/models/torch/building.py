@@ -48,7 +48,7 @@ def build(spec: Model, features: Features, target: Target, *, seed: int, folder:
     if inputs is None:
         raise InputError(f"Data from a loader needs your own model, not model: {spec.type}.")
     module = Dense([inputs, *spec.hidden, target.outputs])
-    if spec.type == "linear":
+    if spec.is_linear:
         zero_last_layer(module)
     return module
 

@@ -19,11 +19,16 @@ _LEAST_ROWS = 1000  # of all sites; on most smaller tables the linear model is t
 
 def surveys(federation: Federation, profile: FeatureProfile | None, site: SiteRows) -> Arrays:
     """A site makes them before the family is settled, since set-up has a single sum."""
-    if not _suit_trees(federation, profile):
+    if not (_suit_trees(federation, profile) or _need_knots(federation, profile)):
         return {}
     from fedloom.models.trees import tables  # which a site with arrays need not load
 
     return dict(tables.surveys(site.rows, ~site.held))
+
+
+def are_surveyed(federation: Federation, registrations: Collection[Registration]) -> bool:
+    knotted = all(_need_knots(federation, given.features) for given in registrations)
+    return knotted or would_be_trees(federation, registrations)
 
 
 def would_be_trees(federation: Federation, registrations: Collection[Registration]) -> bool:
@@ -54,6 +59,10 @@ def family(
             "file asks for another. Take out start_from, or model, training and aggregation."
         )
     return part.family
+
+
+def _need_knots(federation: Federation, profile: FeatureProfile | None) -> bool:
+    return federation.model.type == "additive" and profile is not None and profile.layout == "table"
 
 
 def _suit_trees(federation: Federation, profile: FeatureProfile | None) -> bool:

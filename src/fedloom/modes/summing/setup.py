@@ -42,8 +42,8 @@ def align(federation: Federation, registrations: Mapping[str, Registration]) -> 
     targets = [given.target for given in registrations.values() if given.target]
     statistics = sums.statistics_of(features, targets)
     numeric = [key for key, names in statistics.items() if key and any(map(sums.is_power, names))]
-    for_trees = choosing.would_be_trees(federation, registrations.values())
-    return Alignment(statistics=statistics, surveyed=tuple(numeric) if for_trees else ())
+    surveyed = choosing.are_surveyed(federation, registrations.values())
+    return Alignment(statistics=statistics, surveyed=tuple(numeric) if surveyed else ())
 
 
 def mask(party: Party, draft: Draft) -> Masked:

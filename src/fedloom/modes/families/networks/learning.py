@@ -15,10 +15,11 @@ from fedloom.exchange.draft import Draft
 from fedloom.exchange.messages import Global, Index, Turn
 from fedloom.methods.metrics import Array, Tally
 from fedloom.methods.weighting.evidence import Arrays
-from fedloom.models import card
+from fedloom.models import additive, card
 from fedloom.models.torch import building, evidence, probing, saving, scoring
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
+from fedloom.modes import summing
 from fedloom.modes.families.networks import updating
 from fedloom.names import COORDINATOR
 from fedloom.parties import central_test, networks
@@ -78,6 +79,9 @@ def first_model(party: Party, draft: Draft, index: Index, agreed: Agreed) -> Ind
     """A new one, or the one that `start_from` names."""
     federation, target, earlier = party.federation, index.target, agreed.earlier
     features = agreed.features or Features()
+    if federation.model.type == "additive" and earlier is None:
+        rows = sum(holding.training_rows for holding in index.holdings.values())
+        features = additive.with_knots(features, summing.of(federation).surveys(party), rows)
     like = None if earlier is None else earlier.model.parts[card.GLOBAL].layout
     network = networks.build(party, federation.model, features, target, federation.seed, like)
     if like is not None:
