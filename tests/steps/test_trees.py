@@ -18,6 +18,7 @@ from tests.support.stepping import Stepper, replaced
 
 OPEN = {"secure_aggregation": False}
 SHALLOW = {"type": "trees", "max_depth": 3}
+ONLY_TREES = SHALLOW | {"monotone_constraints": {"x0": 1}}  # which leave out the linear part
 
 
 def train(folder, mode="horizontal", **keys):
@@ -93,6 +94,37 @@ def test_by_size_the_model_is_the_same_however_the_rows_are_spread(tmp_path, cla
         assert summary.best_round == 3
         hashes.add(summary.model_hash)
     assert len(hashes) == 1
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_the_blend_does_not_depend_on_the_spread_either(tmp_path, classes):
+    table = with_gaps(classes=classes)
+    ordered = table.sort_values("y")
+    hashes = {
+        train(
+            tmp_path / str(len(sites)), sites=sites, weighting="size", task=task_of(classes)
+        ).model_hash
+        for sites in ({"all": table}, {"a": ordered[:150], "b": ordered[150:]})
+    }
+    assert len(hashes) == 1
+
+
+def test_the_default_is_as_good_as_the_better_of_a_line_and_trees(tmp_path):
+    rng = np.random.default_rng(0)
+    table = people.population(2400, classes=0)
+    codes = rng.integers(20, size=(len(table), 4))
+    table[list("pqrs")] = np.char.add("k", codes.astype(str))
+    straight = table["y"] + 3 * rng.normal(size=(4, 20))[np.arange(4), codes].sum(axis=1)
+    bent = table["x0"] * table["x1"] + table["x2"].abs()
+
+    def r2(y, name, model):
+        rows = table.assign(y=y)
+        keys = {"sites": people.sites(table=rows[:1500]), "test": rows[1500:], "rounds": 8}
+        summary = train(tmp_path / name, task="regression", model=model, **keys)
+        return summary.metrics["test"]["r2"]
+
+    assert r2(straight, "a", None) > r2(straight, "b", "linear") - 0.01 > 0.85
+    assert r2(bent, "c", None) > r2(bent, "d", "linear") + 0.4
 
 
 def test_cold_steps_and_a_resume_give_the_same_model(tmp_path, trained):
@@ -179,7 +211,7 @@ def test_start_from_adds_trees_and_keeps_the_family(tmp_path, trained):
             train(tmp_path / words, start_from=str(start), model=model)
 
 
-@pytest.mark.parametrize(("first", "second"), [("linear", SHALLOW), (SHALLOW, "linear")])
+@pytest.mark.parametrize(("first", "second"), [("linear", ONLY_TREES), (ONLY_TREES, "linear")])
 def test_the_alias_holder_is_compared_across_families(tmp_path, first, second):
     keys = {"mlflow": {"uri": f"sqlite:///{tmp_path}/mlflow.db", "alias": "live"}, "rounds": 2}
     keys |= {"sites": people.sites(table=people.population(900)), "workers": 1, "quiet": True}

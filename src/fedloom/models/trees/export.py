@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedloom.data.schema import Column, Target
+from fedloom.models.trees import line
 from fedloom.models.trees.forest import Forest, starts
 
 _CATEGORICAL, _MISSING_GO_LEFT, _NAN_IS_MISSING = 1, 2, 8  # the bits of a decision_type
@@ -19,6 +20,7 @@ Codes = dict[str | int, int]  # a column's spellings in the order of their codes
 
 
 def lightgbm(forest: Forest, columns: Sequence[Column], target: Target) -> str:
+    forest = line.as_trees(forest)
     outputs, codes = target.outputs, [_codes(column) for column in columns]
     objective = "binary sigmoid:1" if target.classes else "regression"
     header = {

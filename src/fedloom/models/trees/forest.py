@@ -1,6 +1,6 @@
-"""An ordinary sum of trees over binned rows: what is grown, saved, served and exported."""
+"""A sum of trees over binned rows, blended with a linear part: what is grown, saved and served."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,10 @@ class Forest:
     columns: NDArray[np.int32]  # of each split
     rights: NDArray[np.uint8]  # for each split, a bit for each bin that goes right
     values: NDArray[np.float32]  # leaves x outputs
+    # The linear part: its share of the score, its weights, and its score by bin and output.
+    share: Floats = field(default_factory=lambda: np.zeros(1))
+    line: Floats = field(default_factory=lambda: np.zeros(0))
+    shapes: Floats = field(default_factory=lambda: np.zeros(0))
 
     @cached_property
     def roots(self) -> Ints:
@@ -95,7 +99,21 @@ class Forest:
         total: Floats = values.sum(axis=0, dtype=np.float64)
         return total
 
-    def scores(self, binned: Binned) -> Floats:
+    def scores(self, binned: Binned, of_trees: Floats | None = None) -> Floats:
+        """`of_trees` saves walking them, where their scores are known."""
+        share = self.share[0]
+        if share == 1:
+            return self.line_scores(binned)
+        of_trees = self.tree_scores(binned) if of_trees is None else of_trees
+        return of_trees + share * (self.line_scores(binned) - of_trees) if share else of_trees
+
+    def line_scores(self, binned: Binned) -> Floats:
+        scores = np.zeros((binned.shape[1], len(self.base)))
+        for first, bins in zip(starts(self.bins.counts), binned, strict=False):
+            scores += self.shapes[first:].take(bins, axis=0)
+        return scores
+
+    def tree_scores(self, binned: Binned) -> Floats:
         scores = np.tile(self.base, (binned.shape[1], 1))
         for start in range(0, len(scores), BLOCK):
             block = np.ascontiguousarray(binned[:, start : start + BLOCK])

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fedloom.models.trees import monotone, probe, splitting
 from fedloom.models.trees.bins import Floats, Ints
 from fedloom.models.trees.forest import Forest, quantised
+from fedloom.models.trees.line import Line
 from fedloom.models.trees.probe import Probe
 from fedloom.seeds import derive
 
@@ -33,6 +34,7 @@ class Rules:
     min_data_in_leaf: int
     monotone: Ints  # -1, 0 or 1 for each column
     seed: int
+    line: Line | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,7 @@ class Booster:
     moves: NDArray[np.float32]  # the last, of each growing leaf
     masses: Floats  # each growing leaf's share of all rows
     record: Floats  # each column's fading gains, and how often it was tried
+    directions: Floats  # of the linear part's last steps
 
 
 def begin(forest: Forest, rules: Rules) -> Booster:
@@ -59,7 +62,12 @@ def begin(forest: Forest, rules: Rules) -> Booster:
         moves=np.zeros((slots, outputs), np.float32),
         masses=np.ones(slots),
         record=record,
+        directions=rules.line.newton.no_directions(np.float64) if rules.line else np.zeros(0),
     )
+
+
+def answer_length(booster: Booster, rules: Rules, round: int) -> int:
+    return booster.probe.length + (rules.line.length(round) if rules.line else 0)
 
 
 def step_rate(rules: Rules) -> float:
@@ -68,9 +76,11 @@ def step_rate(rules: Rules) -> float:
 
 
 def grow(booster: Booster, total: Floats, rules: Rules, round: int) -> Booster:
-    """`total` is the sum of the sites' answers to the booster's probe."""
-    before, asked = booster.forest, booster.probe
+    """`total` is the sum of the sites' answers: to the booster's probe, and for its line."""
+    before, asked, directions = booster.forest, booster.probe, booster.directions
     (by_leaf, by_cell), outputs = asked.parts(total), len(before.base)
+    if rules.line:
+        before, directions = rules.line.step(before, directions, total[asked.length :], round)
     found = splitting.best_splits(
         asked,
         by_cell,
@@ -115,6 +125,7 @@ def grow(booster: Booster, total: Floats, rules: Rules, round: int) -> Booster:
         moves=np.pad(moves[kept], ((0, count), (0, 0))),
         masses=np.append(masses[kept], np.ones(count)),
         record=record,
+        directions=directions,
     )
 
 

@@ -37,7 +37,8 @@ def constrained(
 
 def holds(forest: Forest, signs: Ints) -> bool:
     leaves, values = np.flatnonzero(forest.jumps == 0), forest.values[:, 0].astype(np.float64)
-    return np.array_equal(values, constrained(forest, signs, leaves, values, np.ones(len(leaves))))
+    kept = np.array_equal(values, constrained(forest, signs, leaves, values, np.ones(len(leaves))))
+    return kept and not (signs.any() and forest.share[0])
 
 
 def _parted(values: Floats, splits: Ints, is_high: NDArray[np.bool_], weights: Floats) -> Floats:

@@ -55,7 +55,8 @@ class Probe:
 
     def parts(self, vector: Floats) -> tuple[Floats, Floats]:
         """Views: gradients and hessians by leaf and output; those and the rows by cell."""
-        leaves, cells = np.split(vector, [2 * len(self.is_open) * self.mixes.shape[1]])
+        ends = [2 * len(self.is_open) * self.mixes.shape[1], self.length]
+        leaves, cells, _ = np.split(vector, ends)
         return leaves.reshape(2, len(self.is_open), -1), cells.reshape(3, -1)
 
     def histograms(self) -> tuple[Ints, Ints]:

@@ -34,9 +34,14 @@ class Followed:
             self._start(forest, growing)
         self._trees, self.round = growing, round
 
+    @property
+    def blended(self) -> Floats:
+        """The model's scores. `scores` are those of its trees."""
+        return self._forest.scores(self.binned, self.scores)
+
     def _start(self, forest: Forest, growing: Ints) -> None:
         self._nodes = np.zeros((len(growing), self.binned.shape[1]), np.uint16)
-        self.scores = forest.scores(self.binned)
+        self.scores = forest.tree_scores(self.binned)
         self._live = self._walk(forest, growing, self._nodes, forest.depths[growing])
 
     def _finish(self, forest: Forest, growing: Ints) -> None:

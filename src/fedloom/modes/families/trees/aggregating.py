@@ -1,16 +1,21 @@
 """The coordinator grows the trees by one level, from the sum of the sites' histograms."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedloom import limits
+from fedloom.config.federation import Federation
+from fedloom.data.schema import Features
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.history import model_letter
-from fedloom.exchange.messages import Global, Turn
+from fedloom.exchange.messages import Global, Index, Turn
 from fedloom.methods.weighting.sketch import SKETCH_SIZE
 from fedloom.models import card
-from fedloom.models.trees import growing, settings, storing
+from fedloom.models.trees import growing, line, settings, storing
+from fedloom.models.trees.bins import Bins
 from fedloom.models.trees.forest import quantised
 from fedloom.modes import summing
 from fedloom.parties import attendance, rounds
@@ -18,7 +23,7 @@ from fedloom.parties.party import Party, remembered
 
 
 def update_length(party: Party, round: int) -> int:
-    return SKETCH_SIZE + booster(party, round - 1).probe.length
+    return SKETCH_SIZE + growing.answer_length(booster(party, round - 1), rules(party), round)
 
 
 def step_rate(party: Party) -> float:
@@ -31,8 +36,18 @@ def vector(party: Party, round: int) -> NDArray[Any]:
 
 @remembered
 def rules(party: Party) -> growing.Rules:
-    federation = party.federation
-    return settings.rules(federation.model, party.features, party.index.target, federation.seed)
+    latest = booster(party, party.turn().rounds_done)
+    return rules_of(party.federation, party.index, latest.forest.bins)
+
+
+def rules_of(federation: Federation, index: Index, bins: Bins) -> growing.Rules:
+    """With no held-out rows to blend it by, or under constraints, there is no linear part."""
+    features = index.features or Features()
+    found = settings.rules(federation.model, features, index.target, federation.seed)
+    scored = any(site.held_out_rows >= limits.MIN_ROWS for site in index.holdings.values())
+    if found.monotone.any() or not scored:
+        return found
+    return replace(found, line=line.of(features.columns, bins, len(index.target.classes)))
 
 
 def booster(party: Party, round: int) -> growing.Booster:
@@ -55,7 +70,8 @@ def aggregate(party: Party, turn: Turn, draft: Draft) -> Global:
         rounds.counted_uploads(party, turn.round),
     )
     per_row = max(shares[s].weight * shares[s].scale / x.message.size for s, x in uploads.items())
-    total = quantised(mean / per_row)
+    total = mean / per_row
+    total[: before.probe.length] = quantised(total[: before.probe.length])
     counts = before.probe.parts(total)[1][2]
     rows = sum(holding.training_rows for holding in party.index.holdings.values())
     if not 0 <= counts.min(initial=0) <= counts.max(initial=0) <= rows:

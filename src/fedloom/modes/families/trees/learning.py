@@ -23,6 +23,7 @@ from fedloom.models.trees import (
     evidence,
     forest,
     growing,
+    line,
     monotone,
     settings,
     storing,
@@ -83,18 +84,19 @@ class SiteTrees:
         party, own = self.party, labelled(self.party)
         rows = _binned(party).held_out
         if self.round == party.turn().rounds_done:
-            scores = self._moved(rows).scores
+            scores = self._moved(rows).blended
         else:
             scores = _forest(party, self.round).scores(rows.binned)
         return TreeScoring(party.index, scores, own.labels[own.held])
 
     def training_scores(self) -> Array:
-        return self._moved(_binned(self.party).training).scores
+        return self._moved(_binned(self.party).training).blended
 
     def update(self, turn: Turn, draft: Draft, corrected: Corrected | None) -> tuple[Array, Arrays]:
         party, booster = self.party, aggregating.booster(self.party, self.round)
         rows, corrected = self._moved(_binned(party).training), corrected or _as_labelled(party)
-        gradients, answer = _answer(party, rows, booster, corrected)
+        held_out = self._moved(_binned(party).held_out)
+        gradients, answer = _answer(party, rows, held_out, booster, corrected, turn.round)
         rng = np.random.default_rng(derive(party.federation.seed, party.name, turn.round, "rows"))
         of_leaves, halves = evidence.measured(
             rows, booster, gradients / corrected.weights.mean(), rng
@@ -127,11 +129,11 @@ def first_model(party: Party, draft: Draft, index: Index, agreed: Agreed) -> Ind
                 "The model in start_from was not trained under these monotone_constraints, and "
                 "more trees cannot mend that. Train without start_from."
             )
-    booster = growing.begin(start, rules)
-    hash = aggregating.attach(party, draft, booster)
     index = index.model_copy(
         update={"features": features, "layout": _LAYOUT, "class_weights": weights}
     )
+    booster = growing.begin(start, aggregating.rules_of(federation, index, start.bins))
+    hash = aggregating.attach(party, draft, booster)
     return index.model_copy(update={"model": tested(party, index, hash, 0, booster)})
 
 
@@ -140,7 +142,7 @@ def tested(party: Party, index: Index, hash: str, round: int, booster: growing.B
         return Global(hash=hash)
     rows, labels = _test_set(party, index, booster.forest.bins)
     rows.move_to(round, booster.forest, booster.probe.trees)
-    tally, features = TreeScoring(index, rows.scores, labels).tally(), index.features or Features()
+    tally, features = TreeScoring(index, rows.blended, labels).tally(), index.features or Features()
     return Global(hash=hash, **central_test.noted(party, hash, tally, features, index.target))
 
 
@@ -160,12 +162,12 @@ def alone(party: Party, rounds: int) -> Iterator[TreeScoring]:
         )
     booster = growing.begin(forest.constant(_bins(party), base), rules)
     for round in range(1, rounds + 1):
-        training.move_to(round - 1, booster.forest, booster.probe.trees)
-        booster = growing.grow(
-            booster, _answer(party, training, booster, corrected)[1], rules, round
-        )
+        for rows in (training, held_out):
+            rows.move_to(round - 1, booster.forest, booster.probe.trees)
+        answer = _answer(party, training, held_out, booster, corrected, round)[1]
+        booster = growing.grow(booster, answer, rules, round)
         held_out.move_to(round, booster.forest, booster.probe.trees)
-        yield TreeScoring(party.index, held_out.scores, own.labels[own.held])
+        yield TreeScoring(party.index, held_out.blended, own.labels[own.held])
 
 
 def on_test(party: Party, round: int) -> TreeScoring:
@@ -223,7 +225,12 @@ def _as_labelled(party: Party) -> Corrected:
 
 
 def _answer(
-    party: Party, rows: Followed, booster: growing.Booster, corrected: Corrected
+    party: Party,
+    rows: Followed,
+    held_out: Followed,
+    booster: growing.Booster,
+    corrected: Corrected,
+    round: int,
 ) -> tuple[Array, Array]:
     """The rows' gradients, and the sums that the booster asks for."""
     wanted, weights = corrected
@@ -234,7 +241,17 @@ def _answer(
     gradients, hessians = summing.derivatives(
         predicted, wanted, weights, regression=not party.classes
     )
-    return gradients, summing.sums(rows, booster.probe, gradients, hessians, weights)
+    parts = [summing.sums(rows, booster.probe, gradients, hessians, weights)]
+    if linear := aggregating.rules(party).line:
+        own, trees = labelled(party), booster.forest
+
+        def loss(scores: Array) -> float:
+            losses = TreeScoring(party.index, scores, own.labels[own.held]).losses()
+            return float(losses.sum()) * own.can_score
+
+        parts.append(line.blend_losses(trees, held_out.scores, held_out.binned, loss))
+        parts.append(linear.terms(trees, booster.directions, rows.binned, wanted, weights, round))
+    return gradients, np.concatenate(parts)
 
 
 def _forest(party: Party, round: int) -> forest.Forest:
