@@ -18,6 +18,7 @@ MAX_TEXT = 1_000  # characters in the name of a column, category or class
 MAX_CATEGORIES = 200  # of one column; the rest share the encoding of an unseen one
 MAX_SENTINELS = 10  # of one column
 MAX_KNOTS = 64  # likewise
+BUCKETS = 2048  # that the words of a hashed column fall into
 MAX_MAGNITUDE = 1e100  # of a cell; squares, summed over all rows, still fit a float64
 MAX_DEVIATIONS = 100.0  # a model's inputs are cut off here, so that a long tail cannot overflow it
 
@@ -78,6 +79,7 @@ class Column(Frozen):
     reach: float | None = Field(None, ge=0)  # in deviations; a value beyond counts as missing
     sentinels: _Sentinels = ()  # and so do these
     categories: tuple[_Text, ...] = Field((), max_length=MAX_CATEGORIES)
+    hashed: bool = False  # `categories` are then the numbers of buckets
     flags_missing: bool = False  # one more input says whether the cell was empty
     bounds: tuple[_Mean, _Mean] | None = None  # a value beyond them is cut off there
     # Rising. Each has an input after the others, which is 1 at it and falls to 0 at the next ones.

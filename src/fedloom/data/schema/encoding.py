@@ -1,5 +1,6 @@
 """A table's columns as model inputs, and what about them the model has not seen the like of."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,8 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from fedloom import limits
 from fedloom.data.columns import Cells, Numbers, Words
-from fedloom.data.rows import Floats, Mask
-from fedloom.data.schema import MAX_DEVIATIONS, Column, comparison, tails
+from fedloom.data.rows import Floats, Indices, Mask
+from fedloom.data.schema import BUCKETS, MAX_DEVIATIONS, Column, comparison, tails
 from fedloom.data.schema.compact import NO_CATEGORY, CompactInputs
 
 _BLOCK = 8192  # rows encoded at a time, so that the strided writes stay in the cache
@@ -68,8 +69,19 @@ def unfamiliar(owner: str, column: Column, cells: Cells) -> Iterator[str]:
 def slots(column: Column, cells: Words) -> NDArray[np.uint8]:
     """Which of the column's inputs each row sets."""
     known = pa.array([*column.categories, *[""] * column.flags_missing], cells.keys.type)
-    found = pc.index_in(cells.keys, known).fill_null(NO_CATEGORY)
+    keys = cells.keys
+    if column.hashed:
+        keys = pa.array(np.where((hashes := buckets(cells)) < 0, "", hashes.astype(str)), keys.type)
+    found = pc.index_in(keys, known).fill_null(NO_CATEGORY)
     return np.array(found.to_numpy(), np.uint8)[cells.codes]
+
+
+def buckets(cells: Words) -> Indices:
+    """Of each distinct word, and -1 for none."""
+    words = cells.keys.to_pylist()
+    digests = b"".join(hashlib.blake2s(word.encode(), digest_size=2).digest() for word in words)
+    hashes = np.frombuffer(digests, "<u2").astype(np.intp) % BUCKETS
+    return np.where([bool(word) for word in words], hashes, -1)
 
 
 def _standardise(values: Floats, column: Column, out: NDArray[Any]) -> None:
