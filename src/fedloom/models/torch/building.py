@@ -13,6 +13,7 @@ from fedloom.config import hooks
 from fedloom.config.learning import Model
 from fedloom.data.schema import Features, Target
 from fedloom.errors import InputError
+from fedloom.models.torch import products
 
 
 class Dense(nn.Module):
@@ -23,10 +24,9 @@ class Dense(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(sizes))
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        first, *rest = self.layers
-        values: torch.Tensor = first(inputs.flatten(1).to(first.weight.dtype))  # type: ignore[arg-type]
-        for layer in rest:
-            values = layer(values.relu())
+        values = inputs.flatten(1).to(next(self.parameters()).dtype)
+        for depth, layer in enumerate(self.layers):
+            values = products.through(layer, values.relu() if depth else values)
         return values
 
 

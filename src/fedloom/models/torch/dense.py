@@ -1,4 +1,4 @@
-"""Backpropagation through the built-in models, without autograd.
+"""Backpropagation through linear layers and ReLU, without autograd.
 
 On small batches autograd's bookkeeping costs as much as the arithmetic. Here all weights lie in
 one vector, so an optimizer's step is a few calls, and plain SGD adds each layer's gradient to its
@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from fedloom.config.learning import Recipe
-from fedloom.models.torch import optimizers
+from fedloom.models.torch import chains, optimizers, products
 from fedloom.models.torch.building import Dense
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
@@ -38,8 +38,17 @@ def _room(layers: Layers, count: int) -> _Room:
     return _Room(outputs, [output.T for output in outputs], errors, outputs[0].new_ones(count))
 
 
-def suits(network: Network, recipe: Recipe) -> bool:
-    return type(network.module) is Dense and network.own_loss is None and recipe.optimizer == "sgd"
+def suits(network: Network, examples: Examples, recipe: Recipe) -> bool:
+    if network.own_loss is not None or recipe.optimizer != "sgd":
+        return False
+    if type(network.module) is Dense:
+        return True
+    inputs = examples.inputs(torch.arange(2)) if isinstance(examples.source, Tensor) else None
+    return (
+        inputs is not None
+        and len(network.parameters[-1]) == network.outputs
+        and chains.is_dense(network.module, inputs.to(network.device))
+    )
 
 
 def fit(
@@ -64,6 +73,7 @@ class _Backward:
         self._layers, self._gradients = self._views(self.weights), self._views(self._gradient)
         self._forward = [(matrix, bias[:, None]) for matrix, bias in self._layers]
         self._backward = [matrix.T for matrix, _ in self._layers]
+        self._products = [products.for_layer(matrix) for matrix, _ in self._layers]
         self._room = cache(partial(_room, self._layers))
         # Class numbers spare each batch its one-hot matrix.
         numbered = examples.classes > 2 and examples.soft is None
@@ -85,16 +95,17 @@ class _Backward:
         outputs, as_rows, errors, ones = self._room(count)
         inputs = self._examples.inputs(rows).flatten(1).to(self.weights)
         values = inputs.T
-        for (matrix, bias), output in zip(self._forward, outputs, strict=True):
-            values = torch.addmm(bias, matrix, values, out=output)
+        for (matrix, bias), output, add in zip(self._forward, outputs, self._products, strict=True):
+            values = add(output.copy_(bias), matrix, values, beta=1, alpha=1)
             if output is not outputs[-1]:
                 values.relu_()
         error = self._output_error(values, rows)
         step = {"beta": kept, "alpha": scale / count}
         for depth in reversed(range(len(into))):
+            add = self._products[depth]
             if depth:  # before this layer's weights change
                 torch.mm(self._backward[depth], error, out=errors[depth - 1])
-            into[depth][0].addmm_(error, as_rows[depth - 1] if depth else inputs, **step)
+            add(into[depth][0], error, as_rows[depth - 1] if depth else inputs, **step)
             into[depth][1].addmv_(error, ones, **step)
             if depth:
                 error = errors[depth - 1].mul_(outputs[depth - 1].sign_())

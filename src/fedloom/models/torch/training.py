@@ -36,7 +36,7 @@ def fit(
     seed_everything(seed)
     network.module.train()
     steps = batches(len(examples), recipe, round=round, seed=seed)
-    if objective is None and dense.suits(network, recipe):
+    if objective is None and dense.suits(network, examples, recipe):
         dense.fit(network, examples, recipe, steps, drift)
         return
 
