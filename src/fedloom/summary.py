@@ -45,6 +45,9 @@ class Tracked(Frozen):
     model_uri: str | None = None  # None where the sites keep their models
     alias: str | None = None  # set if it points to this model
     alias_note: str | None = None  # why it stayed where it was
+    # Under `mlflow.promote: false`, what the component `promote` is to apply.
+    awaits: str | None = None
+    require: dict[str, float] = Field(default_factory=dict)
     tracking_uri: str = ""
     experiment_id: str = ""
 

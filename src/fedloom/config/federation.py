@@ -12,7 +12,7 @@ from fedloom import limits
 from fedloom.config.files import FileFormat
 from fedloom.config.kubernetes import Kubernetes
 from fedloom.config.learning import Aggregation, Model, Recipe, Task, Training
-from fedloom.config.values import Name, Seconds, Source, Text, Texts
+from fedloom.config.values import Hook, Name, Seconds, Source, Text, Texts, is_hook
 from fedloom.errors import InputError
 from fedloom.frozen import Frozen
 from fedloom.methods.weighting import RULES
@@ -52,6 +52,7 @@ class Mlflow(Frozen):
     model: Text | None = None
     alias: str | None = Field(None, pattern=r"^[\w-]+$")
     require: dict[Text, float] = Field(default_factory=dict)  # the worst that may take the alias
+    promote: bool = True  # False leaves the alias to the component `promote`
 
     @model_validator(mode="after")
     def _guards_an_alias(self) -> Self:
@@ -98,7 +99,7 @@ class Federation(Frozen):
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     threads: PositiveInt = 1
 
-    weighting: str = "contribution"
+    weighting: Any = "contribution"  # a name in RULES, or a Hook
     aggregation: Aggregation = Field(default_factory=Aggregation)
     pair_threshold: float | None = Field(None, ge=0)
 
@@ -131,9 +132,9 @@ class Federation(Frozen):
 
     @field_validator("weighting")
     @classmethod
-    def _known_rule(cls, rule: str) -> str:
-        if rule not in RULES:
-            raise ValueError(f"expected one of {', '.join(RULES)}")
+    def _known_rule(cls, rule: Any) -> Any:
+        if not is_hook(rule) and str(rule) not in RULES:
+            raise ValueError(f"expected one of {', '.join(RULES)}, or file.py:function")
         return rule
 
     @field_validator("sites", mode="wrap")
@@ -159,7 +160,7 @@ class Federation(Frozen):
             raise ValueError(f"quorum is {self.quorum}, but there are {len(self.sites)} sites")
         if self.training.correct_drift and self.aggregation.type != "mean":
             raise ValueError("training.correct_drift needs aggregation: mean")
-        if self.sums_securely and self.aggregation.type not in ("mean", "fedadam"):
+        if self.sums_securely and self.aggregation.type not in ("mean", "fedadam", "custom"):
             raise ValueError(
                 f"aggregation: {self.aggregation.type} needs each site's own update, which secure "
                 f"aggregation hides. If all sites agree to show theirs, add the line {OPT_OUT}"
@@ -219,6 +220,12 @@ class Federation(Frozen):
     def surveys_columns(self) -> bool:
         """Whether set-up sums a histogram of each column, for trees' bins or for knots."""
         return self.may_grow_trees or (self.has_global_model and self.model.type == "additive")
+
+    @property
+    def rules(self) -> dict[str, Hook]:
+        """The user's own, by key."""
+        named = {"weighting": self.weighting, "aggregation": self.aggregation.rule}
+        return {key: rule for key, rule in named.items() if is_hook(rule)}
 
     @property
     def members(self) -> dict[str, Member]:

@@ -42,7 +42,9 @@ def job(federation: Federation) -> Settings:
     settings = {"sites": _text(tuple(federation.sites))}
     for key, value in _leaves(federation, _SHARED, defaults=False):
         # A label may look like a reference too, as in `result:final`.
-        is_code = key.startswith(("model.", "training.")) and is_hook(value)
+        is_code = key.startswith(("model.", "training.", "weighting", "aggregation.")) and is_hook(
+            value
+        )
         settings[key] = hooks.identity(value, federation.folder) if is_code else _text(value)
     for name, site in federation.sites.items():
         for key, value in _leaves(site, {"max_rows", "weight"}, defaults=False):

@@ -187,11 +187,20 @@ _VERTICAL = {
 
 
 class Aggregation(Frozen):
-    type: Literal["mean", "median", "trimmed_mean", "multi_krum", "fedadam"] = "mean"
+    type: Literal["mean", "median", "trimmed_mean", "multi_krum", "fedadam", "custom"] = "mean"
+    rule: Hook | None = None
     share: float = Field(0.2, ge=0, lt=0.5)  # of sites to trim at each end, or for Krum to drop
     learning_rate: float = Field(0.03, gt=0)  # of FedAdam
 
     @model_validator(mode="before")
     @classmethod
     def _expand(cls, value: Any) -> Any:
+        if is_hook(value):
+            return {"type": "custom", "rule": value}
         return {"type": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _fits_type(self) -> Self:
+        if (self.rule is not None) != (self.type == "custom"):
+            raise ValueError("name your own rule as aggregation: file.py:function")
+        return self

@@ -118,6 +118,7 @@ def tracked_as(federation: Federation, env: Mapping[str, str]) -> Federation:
 def _code(federation: Federation, party: str) -> dict[str, Any]:
     model = federation.model if party == COORDINATOR else federation.model_of(party)
     hooks = {f"training.{key}": hook for key, hook in federation.training.hooks.items()}
+    hooks |= federation.rules
     return hooks if model.factory is None else {"model": model.factory, **hooks}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedloom.methods.blinding import Pseudonyms, Words
+from fedloom.methods.blinding import Pseudonyms
 
 Positions = NDArray[np.integer[Any]]
 Flags = NDArray[np.uint8]  # a row of bits for each ID, one bit for each site
@@ -63,21 +63,24 @@ def map_samples(registered: Sequence[Pseudonyms]) -> SampleMap:
 @dataclass(frozen=True)
 class Contribution:
     site: int
-    weight: int
-    words: Words  # its IDs x outputs; 0 where it sent nothing
+    weight: float  # a whole number, if the words are masked
+    words: NDArray[Any]  # its IDs x outputs; 0 where it sent nothing
     sent: NDArray[np.bool_]
 
 
 def blind_sums(
-    sample_map: SampleMap, contributions: Iterable[Contribution], outputs: int
-) -> tuple[Words, Flags]:
+    sample_map: SampleMap,
+    contributions: Iterable[Contribution],
+    outputs: int,
+    kind: type[np.number[Any]] = np.uint64,
+) -> tuple[NDArray[Any], Flags]:
     """Each sample's weighted sum, and whose numbers are in it. Holds one upload at a time."""
-    sums = np.zeros((sample_map.samples, outputs), np.uint64)
+    sums = np.zeros((sample_map.samples, outputs), kind)
     flags = no_flags(sample_map.samples, len(sample_map.positions))
     for part in contributions:
         held = sample_map.positions[part.site].astype(np.intp)
         updated = sums.take(held, axis=0)
-        updated += part.words * np.uint64(part.weight)
+        updated += part.words * kind(part.weight)
         rows_of(sums)[held] = rows_of(updated)
         raise_flags(flags, part.site, held if part.sent.all() else held[part.sent])
     return sums, flags

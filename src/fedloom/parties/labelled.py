@@ -7,8 +7,10 @@ import numpy as np
 
 from fedloom import limits
 from fedloom.data.rows import Floats, Mask, Rows
+from fedloom.data.schema import Target
 from fedloom.methods import routing
 from fedloom.parties.party import Party, remembered
+from fedloom.parties.reading import SiteRows
 from fedloom.parties.registration import channel, own_rows, registered_rows
 
 
@@ -38,7 +40,10 @@ class Corrected(NamedTuple):
 
 @remembered
 def labelled(party: Party) -> SiteLabels:
-    site, target = registered_rows(party), party.index.target
+    return labels_of(registered_rows(party), party.index.target)
+
+
+def labels_of(site: SiteRows, target: Target) -> SiteLabels:
     labels = site.rows.targets(target) if site.rows.has_label else np.full(len(site.held), np.nan)
     used = ~np.isnan(labels) | (not target.left_out)
     return SiteLabels(labels, site.held & used, ~site.held & used)

@@ -14,18 +14,18 @@ from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
 from fedloom.names import COORDINATOR
 from fedloom.parties.local import local
-from fedloom.parties.party import Party, remembered
+from fedloom.parties.party import Party, Role, remembered
 from fedloom.seeds import derive
 
 
-def hook(party: Party, name: str) -> Callable[..., Any] | None:
+def hook(party: Role, name: str) -> Callable[..., Any] | None:
     """The function that the `training` block gives as `name`."""
     reference = getattr(party.federation.training, name)
     return None if reference is None else hooks.resolve(reference, party.federation.folder)
 
 
 def build(
-    party: Party,
+    party: Role,
     spec: Model,
     features: Features,
     target: Target,
@@ -81,6 +81,6 @@ def vertical_part(
     return network
 
 
-def tally(party: Party, network: Network, examples: Examples, weights: Any = None) -> Tally:
+def tally(party: Role, network: Network, examples: Examples, weights: Any = None) -> Tally:
     own_metrics, spread = hook(party, "metrics"), party.name == COORDINATOR
     return scoring.tally(network, examples, weights=weights, own_metrics=own_metrics, spread=spread)

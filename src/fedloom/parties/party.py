@@ -27,9 +27,15 @@ SETUP = Turn(number=0, round=0)
 
 
 @dataclass
-class Party:
+class Role:
+    """A name in a federation: all that is needed where no message is read."""
+
     name: str
     federation: Federation
+
+
+@dataclass
+class Party(Role):
     box: Mailbox
     out: Path | None = None
     origin: Mapping[str, str] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import json
 
-from fedloom.config import hooks
+from fedloom.config import hooks, rules
 from fedloom.config.federation import Federation
 from fedloom.data.schema import Features
 from fedloom.errors import ChangedError, InputError
@@ -90,3 +90,4 @@ def check_own_code(federation: Federation, name: str) -> None:
     factory = federation.model_of(name).factory
     for hook in filter(None, [factory, *federation.training.hooks.values()]):
         hooks.resolve(hook, federation.folder)
+    rules.check(federation)

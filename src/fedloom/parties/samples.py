@@ -46,7 +46,7 @@ def registered_ids(letter: Letter[Any], rows: int) -> Pseudonyms:
 
 
 def checked_overlap(federation: Federation, sample_map: routing.SampleMap) -> Overlap:
-    counts, holders = sample_map.occurrences(), sample_map.holders()
+    counts = sample_map.occurrences()
     held = dict(zip(federation.sites, sample_map.positions, strict=True))
     apart = [site for site, places in held.items() if counts[places].max() == 1]
     # A hybrid site may have people of its own, but a vertical one would learn nothing.
@@ -56,11 +56,16 @@ def checked_overlap(federation: Federation, sample_map: routing.SampleMap) -> Ov
             f"Site '{apart[0]}' shares no ID with any other site ({sizes}). Check that all spell "
             f"'{federation.id}' alike: leading zeros, prefixes and letter case count."
         )
+    return overlap_of(sample_map)
+
+
+def overlap_of(sample_map: routing.SampleMap) -> Overlap:
+    counts, holders, held = sample_map.occurrences(), sample_map.holders(), sample_map.positions
     shared = [
         np.unpackbits(holders.take(places, axis=0), axis=1, count=len(held), bitorder="little")
         .sum(axis=0)
         .tolist()
-        for places in held.values()
+        for places in held
         if len(held) <= limits.MAX_PAIRED_SITES
     ]
     histogram = enumerate(np.bincount(counts).tolist())

@@ -107,14 +107,19 @@ def register(
 
 
 def promote(
-    client: "MlflowClient", version: "ModelVersion", settings: Mlflow, summary: Summary
+    client: "MlflowClient",
+    version: "ModelVersion",
+    settings: Mlflow,
+    summary: Summary,
+    *,
+    force: bool = False,
 ) -> str | None:
-    """Moves the alias to the summary's model, or says why it stays."""
+    """Moves the alias to the summary's model, or says why it stays. `force` skips the judging."""
     name, alias, holder = version.name, str(settings.alias), None
     if number := holder_of(client, name, alias):
         hash = client.get_model_version(name, number).tags.get(_HASH)
         holder = promotion.Holder(f"models:/{name}/{number}", hash)
-    reason = promotion.objection(summary, holder, settings.require)
+    reason = None if force else promotion.objection(summary, holder, settings.require)
     is_new = summary.model_hash != summary.start_hash
     if is_new and number == str(version.version):
         reason = None

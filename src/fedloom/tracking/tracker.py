@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import safetensors.numpy
 
@@ -225,12 +225,19 @@ class Tracker:
             run.upload_model(_checked(model, hash), path)
             about = _description(summary)
             version = registry.register(client, name, run, hash, path=path, about=about)
-        note = registry.promote(client, version, self._settings, summary) if alias else None
+        note, left = None, dict[str, Any]()
+        if alias and self._settings.promote:
+            note = registry.promote(client, version, self._settings, summary)
+        elif alias:
+            note = f"@{alias} is left to a later step, as mlflow.promote is false."
+            left = {"awaits": alias, "require": self._settings.require}
         holds = alias and registry.holder_of(client, name, alias) == str(version.version)
         uri = f"models:/{name}/{version.version}"
-        return self._tracked(run, model_uri=uri, alias=alias if holds else None, alias_note=note)
+        return self._tracked(
+            run, model_uri=uri, alias=alias if holds else None, alias_note=note, **left
+        )
 
-    def _tracked(self, run: "Run", **of_model: str | None) -> Tracked:
+    def _tracked(self, run: "Run", **of_model: Any) -> Tracked:
         return Tracked(
             run_id=run.id,
             tracking_uri=self._connection.shown,

@@ -67,7 +67,7 @@ WITHOUT_PROFILES = ("ablation", "size", "equal")  # sites send these rules no cl
 
 
 def weigh(
-    rule: str,
+    rule: str | Callable[[Round], Rating],
     uploads: Mapping[str, SiteRound],
     memory: Arrays,
     *,
@@ -97,7 +97,7 @@ def weigh(
         if turned := [upload.gradient for upload in sent if upload.gradient is not None]:
             gradients = stacked(turned)
         influence = ablation_influence(memory["updates"], memory["weights"], gradients)
-    rating = RULES[rule](
+    rating = (RULES[rule] if isinstance(rule, str) else rule)(
         Round(
             present=present,
             sizes=stacked([upload.size for upload in sent]),
@@ -108,6 +108,7 @@ def weigh(
             outputs=outputs,
             memory=memory,
             step_rate=step_rate,
+            sites=tuple(sites),
         )
     )
     rating = _settled(rating, stacked([upload.size for upload in sent]))

@@ -23,6 +23,7 @@ class Round:
     outputs: int
     memory: Arrays  # what the rule kept last round; empty in round 1
     step_rate: float | None = None  # if each update is one step down the site's whole gradient
+    sites: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

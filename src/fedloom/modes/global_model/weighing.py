@@ -1,6 +1,7 @@
 """Weights for the average of the sites' updates, in horizontal and hybrid mode."""
 
 from fedloom import limits
+from fedloom.config import rules
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Arrays, Letter
 from fedloom.exchange.messages import RoundWeights, Share, Turn, Upload
@@ -17,7 +18,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         party, Step.TRAIN, turn, Upload, lambda letter: _inspect(party, letter)
     )
     result = weighting.weigh(
-        party.federation.weighting,
+        rules.weighting_rule(party.federation),
         present.findings,
         memory(party, turn.round - 1),
         sites=party.sites,

@@ -12,10 +12,11 @@ from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import SLICE, Letter
 from fedloom.exchange.messages import Evaluation, Registration, RoundWeights, Scored, Turn, Upload
-from fedloom.methods import aggregation, metrics, weighting
+from fedloom.methods import metrics, weighting
 from fedloom.methods.weighting.evidence import Arrays
 from fedloom.models.trees.bins import SURVEY_LENGTH
 from fedloom.modes import families
+from fedloom.modes.families.networks.joining import mean_of
 from fedloom.modes.global_model import checks
 from fedloom.names import COORDINATOR
 from fedloom.parties import rounds
@@ -82,12 +83,9 @@ def call(
     return weights
 
 
-def mean(party: Party, turn: Turn, sites: list[str] | None = None) -> Iterator[NDArray[Any]]:
-    shares = rounds.weights(party, turn.round).shares
-    sites = sites or [site for site, share in shares.items() if share.weight]
-    total = sum(shares[site].weight for site in sites)
-    factors = [shares[site].weight * shares[site].scale / total for site in sites]
-    return (aggregation.weighted_mean(part, factors) for part in updates(party, turn.round, sites))
+def mean(party: Party, turn: Turn) -> Iterator[NDArray[Any]]:
+    shares = {s: x for s, x in rounds.weights(party, turn.round).shares.items() if x.weight}
+    return mean_of(updates(party, turn.round, list(shares)), list(shares.values()))
 
 
 def updates(party: Party, round: int, sites: list[str]) -> Iterator[Iterator[NDArray[Any]]]:

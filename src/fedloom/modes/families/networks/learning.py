@@ -25,7 +25,7 @@ from fedloom.names import COORDINATOR
 from fedloom.parties import central_test, networks
 from fedloom.parties.labelled import Corrected, LabelledRows
 from fedloom.parties.local import local
-from fedloom.parties.party import Party, remembered
+from fedloom.parties.party import Party, Role, remembered
 from fedloom.parties.pieces import Piece
 from fedloom.parties.start import Agreed
 from fedloom.seeds import derive
@@ -33,7 +33,7 @@ from fedloom.seeds import derive
 
 @dataclass(frozen=True)
 class NetworkScoring:
-    party: Party
+    party: Role
     network: Network
     examples: Examples
 
@@ -62,17 +62,23 @@ class SiteNetwork:
         party, examples = self.party, local(self.party).training
         if corrected is not None:
             examples = examples.retargeted(*corrected)
-        building.seed_everything(derive(party.federation.seed, party.name, turn.round, "evidence"))
-        found = evidence.gather(
-            self.network,
-            examples,
-            seed=party.federation.seed,
-            site=party.name,
-            round=turn.round,
-            batch_size=party.federation.recipe.batch_size,
-            cache=_profile_cache(party),
-        )
+        found = gathered(party, self.network, examples, turn.round, _profile_cache(party))
         return updating.update(party, self.network, examples, turn, draft), found
+
+
+def gathered(
+    party: Role, network: Network, examples: Examples, round: int, cache: dict[str, Any] | None
+) -> Arrays:
+    building.seed_everything(derive(party.federation.seed, party.name, round, "evidence"))
+    return evidence.gather(
+        network,
+        examples,
+        seed=party.federation.seed,
+        site=party.name,
+        round=round,
+        batch_size=party.federation.recipe.batch_size,
+        cache=cache,
+    )
 
 
 def first_model(party: Party, draft: Draft, index: Index, agreed: Agreed) -> Index:

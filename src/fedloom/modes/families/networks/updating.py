@@ -17,7 +17,7 @@ from fedloom.models.torch.network import Network
 from fedloom.modes.families import CARRIED
 from fedloom.modes.families.networks import solving
 from fedloom.parties import networks
-from fedloom.parties.party import Party
+from fedloom.parties.party import Party, Role
 from fedloom.protocol import Step
 from fedloom.seeds import derive
 
@@ -31,7 +31,7 @@ def update(
         directions = solving.directions(party, newton, turn.round - 1)
         return _terms(party, newton, examples, start, directions, turn.round)
     own_drift = _drift(party, start[:trained], turn)
-    _fit(party, network, examples, turn.round, own_drift)
+    fit(party, network, examples, turn.round, own_drift)
     end = network.vector()
     if party.federation.recipe.correct_drift:
         kept = np.zeros(trained, end.dtype) if own_drift is None else own_drift
@@ -46,7 +46,7 @@ def alone(party: Party, examples: Examples, rounds: int) -> Iterator[Network]:
     directions = np.zeros(0) if newton is None else solving.directions(party, newton, 0)
     for round in range(1, rounds + 1):
         if newton is None:
-            _fit(party, network, examples, round)
+            fit(party, network, examples, round)
         else:
             model = network.vector()
             terms = _terms(party, newton, examples, model, directions, round)
@@ -69,8 +69,8 @@ def _terms(
     )
 
 
-def _fit(
-    party: Party,
+def fit(
+    party: Role,
     network: Network,
     examples: Examples,
     round: int,
