@@ -12,7 +12,7 @@ import shlex
 import shutil
 import statistics
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -51,12 +51,14 @@ def main() -> None:
     folder = Path(tempfile.mkdtemp())
     (folder / "fashion.yaml").write_text(json.dumps(job(options.data, options.model)))
 
-    def ours(rounds: int, *, new_store: bool = False) -> tuple[float, float]:
+    def ours(
+        rounds: int, *, new_store: bool = False, settings: Sequence[str] = ()
+    ) -> tuple[float, float]:
         shutil.rmtree(folder / "runs", ignore_errors=True)
         if new_store:
             (folder / "mlflow.db").unlink(missing_ok=True)
         done = process(
-            [*FEDLOOM, "run", "fashion.yaml", "--json", f"--set=rounds={rounds}"], folder
+            [*FEDLOOM, "run", "fashion.yaml", "--json", f"--set=rounds={rounds}", *settings], folder
         )
         return done.seconds, json.loads(done.output)["metrics"]["test"]["accuracy"]
 
@@ -71,6 +73,9 @@ def main() -> None:
     runners: dict[str, Callable[[int], tuple[float, float]]] = {"fedloom": ours}
     if options.new_store:
         runners["fedloom, new MLflow store"] = partial(ours, new_store=True)
+    if options.model == "mlp":
+        own = f"--set=model={Path(__file__).with_name('fashion_mlp.py')}:Perceptron"
+        runners["fedloom, with a forward of the user's own"] = partial(ours, settings=[own])
     for name, _, command in (peer.partition("=") for peer in options.peer):
         runners[name] = partial(theirs, command)
     for run in sized(list(runners.values()), []):

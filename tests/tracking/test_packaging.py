@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from fedloom.models.predictor import Predictor
+from fedloom.tracking import packaging
 from tests.tracking.trainings import horizontal, table, train
 
 OWN_MODEL = """
@@ -135,7 +136,9 @@ def served(model, body, content_type="application/json"):
     return pd.DataFrame(json.loads(answer.response)["predictions"])
 
 
-@pytest.mark.parametrize("form", ["dataframe_records", "dataframe_split", "instances", "csv"])
+@pytest.mark.parametrize(
+    "form", ["dataframe_records", "dataframe_split", "instances", "inputs", "csv"]
+)
 def test_every_form_of_request_gives_the_same_scores(load, churn, form):
     orient = "split" if form == "dataframe_split" else "records"
     request = (
@@ -147,6 +150,25 @@ def test_every_form_of_request_gives_the_same_scores(load, churn, form):
     assert list(served(load(churn.folder / "model"), *request)["p_yes"]) == pytest.approx(
         list(expected["p_yes"])
     )
+
+
+@pytest.mark.parametrize("form", ["dataframe_records", "instances", "inputs", "one row"])
+def test_a_model_with_no_id_takes_every_form_without_an_input_schema(load, churn, tmp_path, form):
+    shutil.copytree(churn.folder / "model", folder := tmp_path / "model")
+    card = json.loads((folder / "fedloom.json").read_text())
+    (folder / "fedloom.json").write_text(json.dumps(card | {"id": None}))
+    packaging.package(folder)
+    model, records = load(folder), json.loads(RAW.to_json(orient="records"))
+    assert model.metadata.get_input_schema() is None
+    assert model.metadata.metadata["columns"] == ["age", "city", "income"]
+    found = model.predict(records[0]) if form == "one row" else served(model, {form: records})
+    expected = Predictor(folder).predict(RAW)["p_yes"]
+    assert list(found["p_yes"]) == pytest.approx(list(expected)[: 1 if form == "one row" else 3])
+
+
+def test_a_served_id_keeps_its_leading_zeros(load, churn):
+    answer = served(load(churn.folder / "model"), RAW[:1].to_csv(index=False), "text/csv")
+    assert list(answer["person"]) == ["007"]
 
 
 def test_a_model_for_arrays_is_served_nested_lists(load, elsewhere):

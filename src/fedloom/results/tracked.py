@@ -9,6 +9,7 @@ from fedloom.exchange.history import History
 from fedloom.parties.party import Party
 from fedloom.results import delivery
 from fedloom.summary import Summary
+from fedloom.tracking.connection import Connection
 from fedloom.tracking.tracker import Tracker
 
 log = logging.getLogger("fedloom")
@@ -31,6 +32,7 @@ class Tracking:
         self._party = party
         self._history: History | None = None
         self._warned = False
+        self._is_catalog = Connection(federation.mlflow).is_catalog
         self.tracker = Tracker(
             federation.mlflow, federation.name, keep_weights=federation.keep_models == "all"
         )
@@ -70,7 +72,7 @@ class Tracking:
         with files.saving_results(out):
             files.write_text(out / "report.html", report.render(history))
             if (out / "model").is_dir():
-                packaging.package(out / "model")
+                packaging.package(out / "model", input_schema=self._is_catalog)
         try:
             tracked = self.tracker.publish(history, out)
         except FedloomError as error:

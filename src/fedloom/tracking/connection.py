@@ -35,6 +35,10 @@ class Connection:
             uri = f"{_SQLITE}{escaped}{mark}{options}"
         self.uri = uri
         self.shown = _CREDENTIALS.sub("", uri).partition("?")[0]
+        # As MLflow chooses it.
+        catalog = re.sub("^databricks(-uc)?", "databricks-uc", uri)
+        self.registry = os.getenv("MLFLOW_REGISTRY_URI") or catalog
+        self.is_catalog = self.registry.startswith(("databricks", "uc:"))
         self._client: MlflowClient | None = None
 
     @contextlib.contextmanager

@@ -23,10 +23,14 @@ _LOADER = "fedloom_pyfunc"
 _NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors")
 
 
-def package(model_folder: Path) -> None:
+def package(model_folder: Path, *, input_schema: bool = False) -> None:
+    """With an `input_schema`, which Unity Catalog needs, MLflow visits each scored cell."""
     card = read_card(model_folder)
+    input_schema |= bool(_id_column(card))  # without one, a server reads 007 in a CSV as 7
     _bundle_code(model_folder / "code")
     requirements, python = _requirements(card), platform.python_version()
+    inputs = _inputs(card)
+    named = {"columns": [column["name"] for column in inputs]} if inputs else {}
     documents = {
         "MLmodel": {
             "flavors": {
@@ -38,11 +42,11 @@ def package(model_folder: Path) -> None:
                 }
             },
             "signature": {
-                "inputs": _inputs(card),
+                "inputs": json.dumps(inputs) if inputs and input_schema else None,
                 "outputs": _outputs(card),
                 "params": None,
             },
-            "metadata": {"mode": card.mode, "model_hash": card.hash},
+            "metadata": {"mode": card.mode, "model_hash": card.hash, **named},
             "mlflow_version": importlib.metadata.version("mlflow"),
             "model_uuid": card.hash[:32],
         },
@@ -83,20 +87,20 @@ def _requirements(card: ModelCard) -> list[str]:
     return [f"{n}=={importlib.metadata.version(n).partition('+')[0]}" for n in sorted(names)]
 
 
-def _inputs(card: ModelCard) -> str | None:
+def _inputs(card: ModelCard) -> list[dict[str, Any]]:
     """Names without types: MLflow would refuse whole numbers for `double`, and codes for `string`.
 
     It also refuses an array of any type but the declared one, so a model for arrays declares none.
     """
     if any(part.features.layout != "table" for part in card.parts.values()):
-        return None
+        return []
     vertical = card.mode == "vertical"  # a row needs the columns of only some sites
     columns = [
         _column(f"{site}.{column.name}" if vertical else column.name, "any", required=not vertical)
         for site, part in card.parts.items()
         for column in part.features.columns
     ]
-    return json.dumps([*_id_column(card), *columns])
+    return [*_id_column(card), *columns]
 
 
 def _outputs(card: ModelCard) -> str:

@@ -22,10 +22,22 @@ class ServedModel:
         from fedloom.errors import InputError
 
         try:
-            return self.predictor.predict(model_input)
+            return self.predictor.predict(self._as_table(model_input))
         except InputError as error:
             # A server then answers 400 with the message, in place of a traceback.
             raise MlflowException.invalid_parameter_value(str(error)) from None
+
+    def _as_table(self, given: Any) -> Any:
+        """Records or named columns, as a server passes on `instances` and `inputs`."""
+        import pandas as pd
+
+        tables = all(part.features.layout == "table" for part in self.predictor.card.parts.values())
+        if not (tables and isinstance(given, dict | list)):
+            return given
+        is_one_row = isinstance(given, dict) and not any(
+            map(pd.api.types.is_list_like, given.values())
+        )
+        return pd.DataFrame([given] if is_one_row else given)
 
 
 def _load_pyfunc(path: str) -> ServedModel:

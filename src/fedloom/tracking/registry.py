@@ -1,6 +1,5 @@
 """Versions and aliases in MLflow's model registry."""
 
-import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,11 +50,8 @@ def download(uri: str, settings: Mlflow, into: Path) -> tuple[Path, str] | None:
         if number is None:
             return None
         by_version = f"models:/{name}/{number}"
-        # As MLflow chooses it. These registries hand out a login only for a models:/ address.
-        registry = os.getenv("MLFLOW_REGISTRY_URI") or re.sub(
-            "^databricks(-uc)?", "databricks-uc", connection.uri
-        )
-        lends_login = registry.startswith(("databricks", "uc:"))
+        # A catalog hands out a login only for a models:/ address.
+        registry, lends_login = connection.registry, connection.is_catalog
         source = by_version if lends_login else client.get_model_version_download_uri(name, number)
         into.mkdir(parents=True, exist_ok=True)
         with library.our_defaults(library.TRANSFER):
