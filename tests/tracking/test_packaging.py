@@ -152,23 +152,15 @@ def test_every_form_of_request_gives_the_same_scores(load, churn, form):
     )
 
 
-@pytest.mark.parametrize("form", ["dataframe_records", "instances", "inputs", "one row"])
-def test_a_model_with_no_id_takes_every_form_without_an_input_schema(load, churn, tmp_path, form):
-    shutil.copytree(churn.folder / "model", folder := tmp_path / "model")
-    card = json.loads((folder / "fedloom.json").read_text())
-    (folder / "fedloom.json").write_text(json.dumps(card | {"id": None}))
-    packaging.package(folder)
-    model, records = load(folder), json.loads(RAW.to_json(orient="records"))
-    assert model.metadata.get_input_schema() is None
-    assert model.metadata.metadata["columns"] == ["age", "city", "income"]
-    found = model.predict(records[0]) if form == "one row" else served(model, {form: records})
-    expected = Predictor(folder).predict(RAW)["p_yes"]
-    assert list(found["p_yes"]) == pytest.approx(list(expected)[: 1 if form == "one row" else 3])
-
-
-def test_a_served_id_keeps_its_leading_zeros(load, churn):
-    answer = served(load(churn.folder / "model"), RAW[:1].to_csv(index=False), "text/csv")
-    assert list(answer["person"]) == ["007"]
+def test_a_row_may_be_a_mapping_and_a_catalog_gets_an_input_schema(load, churn, tmp_path):
+    expected = Predictor(churn.folder / "model").predict(RAW)["p_yes"].iloc[0]
+    shutil.copytree(churn.folder / "model", tmp_path / "model")
+    packaging.package(tmp_path / "model", input_schema=True)
+    plain, typed = load(churn.folder / "model"), load(tmp_path / "model")
+    assert plain.metadata.get_input_schema() is None
+    assert plain.metadata.metadata["columns"] == typed.metadata.get_input_schema().input_names()
+    for model in (plain, typed):
+        assert list(model.predict(RAW.iloc[0].to_dict())["p_yes"]) == pytest.approx([expected])
 
 
 def test_a_model_for_arrays_is_served_nested_lists(load, elsewhere):

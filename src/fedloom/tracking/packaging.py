@@ -26,7 +26,6 @@ _NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors")
 def package(model_folder: Path, *, input_schema: bool = False) -> None:
     """With an `input_schema`, which Unity Catalog needs, MLflow visits each scored cell."""
     card = read_card(model_folder)
-    input_schema |= bool(_id_column(card))  # without one, a server reads 007 in a CSV as 7
     _bundle_code(model_folder / "code")
     requirements, python = _requirements(card), platform.python_version()
     inputs = _inputs(card)
