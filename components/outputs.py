@@ -1,24 +1,38 @@
-"""A finished training as the outputs of a KFP task."""
+"""A weighed round and a finished training, as the outputs of a KFP task."""
 
-import json
 import logging
 import shutil
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
 
+from fedloom.exchange.messages import Share
 from fedloom.kubeflow.events import Event
+from fedloom.methods.metrics import Metrics
 from fedloom.names import slug
+from fedloom.plain.artifacts import Artifact, show, write_json
 from fedloom.summary import Summary
 
 log = logging.getLogger("fedloom")
 
 
-class Artifact(Protocol):
-    """The part of a KFP artifact that is used here. The UI shows its metadata."""
+@dataclass(frozen=True)
+class RoundOutputs:
+    weights: str  # the files that KFP reads the values from
+    trust: str
+    metrics: Artifact
 
-    path: str
-    metadata: dict[str, Any]
+    def fill(
+        self, shares: Mapping[str, Share], figures: Metrics, sites: Iterable[str] = ()
+    ) -> float:
+        """Returns the lowest trust of a site that took part. The other `sites` get weight 0."""
+        weights = dict.fromkeys(sites, 0.0) | {site: x.weight for site, x in shares.items()}
+        trust = {site: share.trust for site, share in shares.items()}
+        for kind, path, values in (("weight", self.weights, weights), ("trust", self.trust, trust)):
+            write_json(path, values)
+            figures = figures | {f"{kind}_{slug(site)}": n for site, n in values.items()}
+        show(self.metrics, figures)
+        return float(min(trust.values(), default=0))
 
 
 @dataclass(frozen=True)
@@ -28,6 +42,8 @@ class Outputs:
     summary: Artifact
     metrics: Artifact
     report: Artifact
+    weights: str = ""  # files, like `model_uri`; an earlier component.yaml has neither
+    trust: str = ""
 
     def fill(self, summary: Summary, out: Path) -> None:
         files = {"model": self.model, "summary.json": self.summary, "report.html": self.report}
@@ -35,8 +51,10 @@ class Outputs:
             if (out / name).exists():  # a vertical coordinator may have no model, a site no report
                 shutil.move(out / name, artifact.path)
         Event(summary=summary).tell()
-        self.metrics.metadata.update(_figures(summary))
-        Path(self.metrics.path).write_text(json.dumps(self.metrics.metadata))
+        show(self.metrics, _figures(summary))
+        for path, key in ((self.weights, "weight"), (self.trust, "trust")):
+            if path:
+                write_json(path, {name: getattr(site, key) for name, site in summary.sites.items()})
 
         facts = {"training_id": summary.training_id, "model_uri": ""}
         if tracked := summary.mlflow:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from fedloom import protocol
-from fedloom.components.outputs import Artifact, Outputs
+from fedloom.components.outputs import Outputs, RoundOutputs
 from fedloom.config import portable
 from fedloom.errors import InputError
 from fedloom.kubeflow import events, stepwise
@@ -17,6 +18,7 @@ from fedloom.kubeflow.seat import PlannedTraining, Seat
 from fedloom.kubeflow.tasks import reporting
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
+from fedloom.plain.artifacts import Artifact
 from fedloom.protocol import STOP, Step
 from fedloom.steps.perform import perform
 from fedloom.summary import Summary
@@ -28,13 +30,21 @@ log = logging.getLogger("fedloom")
 
 
 @reporting()
-def plan(federation: str, training_id: str, run_id: str, training: Artifact) -> None:
+def plan(
+    federation: str, training_id: str, run_id: str, training: Artifact, key_folder: str = ""
+) -> None:
     if not (training_id.strip() or run_id):
         raise InputError("Give training_id, or run_id=dsl.PIPELINE_JOB_ID_PLACEHOLDER.")
     chosen = portable.checked_id(training_id.strip() or run_id)
     name = portable.parsed(federation).name
     ledger = run_id or secrets.token_hex(8)
-    made = PlannedTraining(federation=federation, training_id=chosen, run_id=run_id, ledger=ledger)
+    made = PlannedTraining(
+        federation=federation,
+        training_id=chosen,
+        run_id=run_id,
+        ledger=ledger,
+        key_folder=unquote(key_folder),
+    )
     Path(training.path).write_text(made.model_dump_json(), encoding="utf-8")
     training.metadata["training_id"] = chosen
     log.info("Training '%s' has the id %s. A run with this training_id resumes it.", name, chosen)
@@ -52,6 +62,16 @@ def coordinate(step: str, training: Artifact, round: int = 0) -> None:
         if step == Step.OPEN:
             _tracking(party).check_login()
         perform(step, party, int(round))
+
+
+@reporting()
+def weigh(training: Artifact, round: int, outputs: RoundOutputs) -> float:
+    from fedloom.results import weighed
+
+    with _coordinator(training) as seat, stepwise.trying(seat, int(round)):
+        party = seat.join()
+        perform(Step.WEIGH, party, int(round))
+        return outputs.fill(*weighed.outcome(party, int(round)), sites=party.sites)
 
 
 @reporting()

@@ -17,7 +17,7 @@ from pathlib import Path
 import mlflow
 import yaml
 
-from fedloom.kubeflow import backend, login
+from fedloom.kubeflow import backend, login, workflow
 from tests.support import commands, loans
 
 NAMESPACE = os.environ.get("NAMESPACE", "kubeflow")
@@ -62,13 +62,14 @@ class Training:
             login.log_in(os.getenv("KF_PIPELINES_ENDPOINT"), None, None, None)
         )
 
-    def write(self, sites, *, without_secret=(), faults=False, **keys):
-        """`sites` has each site's own `kubernetes` block."""
+    def write(self, sites, *, without_secret=(), faults=False, data=None, **keys):
+        """`sites` has each site's own `kubernetes` block, and `data` paths in the image."""
+        data = data or {site: f"{SECRET}/{site}.csv" for site in sites}
         keys = {
             "exchange": "/exchange",
             "mlflow": {"uri": "http://fedloom-mlflow:5000"},
             "kubernetes": {"image": os.environ["IMAGE"], "exchange_pvc": "fedloom-exchange"},
-            "sites": {s: {"data": f"{SECRET}/{s}.csv", "kubernetes": sites[s]} for s in sites},
+            "sites": {s: {"data": data[s], "kubernetes": sites[s]} for s in sites},
             **({"training": {"fit": f"{SECRET}/faults.py:fit"}} if faults else {}),
             **keys,
         }
@@ -101,6 +102,27 @@ class Training:
     def start(self, *options):
         """The id of a run or a schedule that nobody follows."""
         return re.search(r"/details/(\S+)", self.submit("--no-wait", *options).out)[1]
+
+    def run_own(self, file, **parameters):
+        """Runs a pipeline of the user's own to its success, and returns its pods."""
+        spec, *platform = yaml.safe_load_all(Path(file).read_bytes())
+        spec["pipelineInfo"]["name"] = self.name  # by which `objects` finds its Workflow
+        run_id = self.api.start(
+            {
+                "display_name": self.name,
+                "experiment_id": self.api.experiment(self.name, os.getenv("NAMESPACE")),
+                "pipeline_spec": {"pipeline_spec": spec, "platform_spec": platform[0]}
+                if platform
+                else spec,
+                "runtime_config": {"parameters": parameters},
+                "service_account": os.getenv("SERVICE_ACCOUNT", ""),
+            }
+        )
+        until(lambda: self.has_ended(run_id))
+        pods = workflow.Workflow(self.api.workflow(run_id)).pods
+        logs = [self.api.log(run_id, NAMESPACE, p.name, p.node)[-3000:] for p in pods if p.failed]
+        assert self.api.run(run_id)["state"] == "SUCCEEDED", "\n".join(logs)
+        return pods
 
     def follow(self, run_id):
         return commands.invoke("follow", run_id, "--mlflow", self.mlflow_url)

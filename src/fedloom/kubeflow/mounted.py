@@ -5,7 +5,12 @@ import ssl
 import tempfile
 from pathlib import Path
 
-from fedloom.config.kubernetes import ENV_DISGUISE
+from fedloom.config.kubernetes import CA_FOLDER, ENV_DISGUISE, SECRET_FOLDER
+
+
+def use_all() -> None:
+    use_secret(Path(SECRET_FOLDER))
+    trust_cas(Path(CA_FOLDER))
 
 
 def use_secret(folder: Path) -> None:

@@ -12,8 +12,8 @@ from typing import Self
 from fedloom import threads
 from fedloom.config import portable
 from fedloom.config.federation import Federation
-from fedloom.config.kubernetes import CA_FOLDER, SECRET_FOLDER
 from fedloom.errors import FedloomError, public_reason
+from fedloom.exchange import keyring
 from fedloom.exchange.store import Store
 from fedloom.frozen import Frozen
 from fedloom.kubeflow import fingerprints, mounted
@@ -31,6 +31,7 @@ class PlannedTraining(Frozen):
     training_id: str
     run_id: str  # empty in a pipeline that gives `plan` none
     ledger: str  # names this run's notes in the exchange
+    key_folder: str = ""  # where the keys were made, which only a task on that machine has
 
 
 @dataclass
@@ -41,9 +42,12 @@ class Seat:
 
     @classmethod
     def take(cls, training: str, name: str, data: str | None, *, resident: bool = False) -> Self:
-        mounted.use_secret(Path(SECRET_FOLDER))
-        mounted.trust_cas(Path(CA_FOLDER))
+        mounted.use_all()
         planned = PlannedTraining.model_validate_json(Path(training).read_bytes())
+        if planned.key_folder and os.access(
+            keyring.key_file(name, Path(planned.key_folder)), os.R_OK
+        ):
+            os.environ["FEDLOOM_KEY_DIR"] = planned.key_folder
         federation = portable.parsed(planned.federation).for_runner(resident=resident)
         if data is not None:
             federation = federation.with_data({name: data})

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 
 from fedloom.errors import FedloomError, GoneError, public_reason
+from fedloom.kubeflow import mounted
 from fedloom.kubeflow.events import Event
 
 LIVES = 2  # a site that dies this often in a row sits out the rest of the run
@@ -31,6 +32,14 @@ def reporting() -> Iterator[None]:
     except Exception as error:
         Event(error=f"{type(error).__name__}: {error}", public=public_reason(error)).tell()
         raise
+
+
+@contextmanager
+def keyless() -> Iterator[None]:
+    """Around a plain component's work. A Secret may still bring it MLflow's login."""
+    with reporting():
+        mounted.use_all()
+        yield
 
 
 def fork(work: Callable[[], None]) -> BaseProcess:

@@ -68,14 +68,16 @@ def save_part(
     )
 
 
-def load_part(folder: Path, name: str, part: card.Part, target: Target, device: str) -> Network:
+def load_part(
+    folder: Path, name: str, part: card.Part, target: Target, device: str, seed: int = 0
+) -> Network:
     """Runs the code in the folder, as loading any model with code of its own does."""
     code = card.code_folder(folder, name)
     factory: Any = part.factory
     if part.type == "custom" and factory is None:
         factory = pickle.loads((code / _PICKLE).read_bytes())
     spec = Model(type=part.type, hidden=part.hidden, factory=factory)
-    module = building.build(spec, part.features, target, seed=0, folder=str(code))
+    module = building.build(spec, part.features, target, seed=seed, folder=str(code))
     network = Network(module, target, precision=part.layout.dtype, device=device, like=part.layout)
     if part.layout.frozen:
         restore(network.tensors()[2], _frozen(folder, name))

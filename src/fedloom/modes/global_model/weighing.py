@@ -26,18 +26,9 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         step_rate=families.aggregator(party.index.family).step_rate(party),
     )
     draft.attach_arrays("memory", [COORDINATOR], result.memory)
-    shares = {
-        site: Share(
-            weight=result.weights[site],
-            trust=result.trust[site],
-            scale=result.scales[site],
-            contribution=result.contributions[site],
-        )
-        for site in present.letters
-    }
     paired = len(party.sites) <= limits.MAX_PAIRED_SITES
     weights = RoundWeights(
-        shares=shares,
+        shares=shares_of(result),
         absent=present.absent,
         uploads={site: letter.digest for site, letter in present.letters.items()},
         influence=tuple(map(tuple, result.influence.tolist())) if paired else (),
@@ -46,6 +37,18 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         notes=result.notes,
     )
     return summing.of(party.federation).call(party, draft, turn, weights, present.letters)
+
+
+def shares_of(result: weighting.Weighing) -> dict[str, Share]:
+    return {
+        site: Share(
+            weight=weight,
+            trust=result.trust[site],
+            scale=result.scales[site],
+            contribution=result.contributions[site],
+        )
+        for site, weight in result.weights.items()
+    }
 
 
 def memory(party: Party, round: int) -> Arrays:

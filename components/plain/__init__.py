@@ -1,0 +1,1 @@
+"""Components on plain artifacts. Their bodies call `fedloom.plain`."""
