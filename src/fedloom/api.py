@@ -29,9 +29,9 @@ class Result(Summary):
 
     folder: Path = Field(exclude=True)
 
-    def predict(self, data: Any) -> "pd.DataFrame":
+    def predict(self, data: Any, *, explain: bool = False) -> "pd.DataFrame":
         """Scores raw rows. A vertical model takes a mapping from site to its rows."""
-        return self._predictor.predict(data)
+        return self._predictor.predict(data, explain=explain)
 
     @cached_property
     def _predictor(self) -> "Predictor":

@@ -6,8 +6,11 @@ from pydantic import Field
 
 from fedloom.frozen import Frozen
 from fedloom.methods.constant import RareClass
+from fedloom.methods.decisions import Curves, Cut
+from fedloom.methods.intervals import Interval, Intervals
 from fedloom.methods.metrics import Metrics
 from fedloom.methods.paired import Contest
+from fedloom.methods.slices import Slice
 from fedloom.methods.weighting.verdicts import Standing
 
 
@@ -26,7 +29,30 @@ class SiteSummary(Frozen):
     metrics: Metrics = Field(default_factory=dict)  # of the published model, on its held-out rows
     alone: Metrics = Field(default_factory=dict)  # of a model that it trained alone, on the same
     together: Literal["better", "worse"] | None = None  # than that, if beyond chance
+    gain: float | None = None  # by how much the loss is lower together, paired row by row
+    gain_interval: Interval | None = None
     notes: tuple[str, ...] = ()
+
+
+class ColumnEffect(Frozen):
+    """In log-odds of the positive class or of `of_class`, or else in the label's units."""
+
+    name: str
+    importance: float  # the mean size of its effect
+    of_class: str | None = None
+    ordered: bool
+    shape: tuple[tuple[str, float], ...]  # the mean effect at each of its typical values
+
+
+class Appraisal(Frozen):
+    """What the held-out rows, or the test set, show beyond the metrics."""
+
+    rows: int
+    constant: Metrics  # of the best constant answer
+    curves: Curves | None = None
+    groups: dict[str, tuple[Slice, ...]] = Field(default_factory=dict)  # by `report_by`'s columns
+    groups_threshold: float | None = None  # at which those were counted
+    errors: tuple[Slice, ...] = ()  # of a regression, by the size of its prediction
 
 
 class Overlap(Frozen):
@@ -68,6 +94,14 @@ class Summary(Frozen):
     stopped_early: bool
     # "validation" and, with a test set, "test": the published model. "start": round 0, held out.
     metrics: dict[str, Metrics]
+    intervals: dict[str, Intervals] = Field(default_factory=dict)  # of 95%, by the same keys
+    appraisals: dict[str, Appraisal] = Field(default_factory=dict)  # likewise
+    folds: int | None = None  # if set, "validation" is cross-validated
+    label: str | None = None
+    classes: tuple[str, ...] = ()
+    positive: str | None = None  # of two classes, the one that is flagged
+    threshold: float | None = None  # from this probability of it; None: if it is the likelier
+    columns: tuple[ColumnEffect, ...] = ()  # those that matter most come first
     beats_start: bool | None  # None: nothing was held out to tell by
     missed_best_round: tuple[str, ...] = ()  # the sites absent from the published model's round
     start_from: str | None = None  # the model that was round 0
@@ -85,6 +119,12 @@ class Summary(Frozen):
     model_hash: str | None  # None where the sites keep their models
     record_hash: str  # of the last record, which vouches for all before it
     mlflow: Tracked | None = None
+
+    @property
+    def cut(self) -> Cut | None:
+        if self.threshold is None or self.positive is None:
+            return None
+        return Cut(positive=self.classes.index(self.positive), probability=self.threshold)
 
 
 def headline(metrics: Metrics) -> str:

@@ -22,6 +22,7 @@ def predict(
         Option("--site", metavar="NAME=FILE", help="In place of DATA, for a vertical model."),
     ] = None,
     options: Format = None,
+    explain: Annotated[bool, Option("--explain", help="Add each row's main reasons.")] = False,
 ) -> None:
     """Score raw rows with a trained model."""
     from fedloom.api import load_model
@@ -39,7 +40,7 @@ def predict(
     if data and is_hook(data) and not Path(data).exists():
         folder = str(Path.cwd())
         source = partial(hooks.call, hooks.resolve(data, folder), site=None, folder=folder)
-    table = load_model(model).predict(source, FileFormat.parse(options or ()))
+    table = load_model(model).predict(source, FileFormat.parse(options or ()), explain=explain)
     write_csv(table, out)
     typer.echo(f"Wrote {len(table):,} predictions to {out}.", err=True)
 

@@ -12,6 +12,7 @@ from fedloom import limits
 from fedloom.config.files import FileFormat
 from fedloom.config.kubernetes import Kubernetes
 from fedloom.config.learning import Aggregation, Model, Recipe, Task, Training
+from fedloom.config.reporting import ReportBy, Threshold
 from fedloom.config.values import Hook, Name, Seconds, Source, Text, Texts, is_hook
 from fedloom.errors import InputError
 from fedloom.frozen import Frozen
@@ -52,6 +53,7 @@ class Mlflow(Frozen):
     model: Text | None = None
     alias: str | None = Field(None, pattern=r"^[\w-]+$")
     require: dict[Text, float] = Field(default_factory=dict)  # the worst that may take the alias
+    trial: bool = False  # the run is logged, but its model is not registered
     promote: bool = True  # False leaves the alias to the component `promote`
 
     @model_validator(mode="after")
@@ -95,6 +97,9 @@ class Federation(Frozen):
     test: Source | None = None
     start_from: Text | None = None
     compare_alone: bool = False
+    folds: int | None = Field(None, ge=2, le=20)
+    threshold: Threshold = Field(default_factory=Threshold)
+    report_by: ReportBy = Field(default_factory=dict)
     precision: Literal["float32", "float64"] = "float32"
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     threads: PositiveInt = 1
@@ -117,6 +122,7 @@ class Federation(Frozen):
     kubernetes: Kubernetes = Field(default_factory=Kubernetes)
 
     folder: str = ""  # where the file lies; filled in when it is read
+    fold: int | None = None  # which of `folds` this training holds out; filled in by the runner
 
     @model_validator(mode="before")
     @classmethod
@@ -177,6 +183,27 @@ class Federation(Frozen):
             raise ValueError(f"mode: {self.mode} has no use for {', '.join(unusable)}")
         return self
 
+    @model_validator(mode="after")
+    def _can_be_reported_on(self) -> Self:
+        asked = {
+            "threshold": self.threshold != Threshold(),
+            "report_by": self.report_by,
+            "folds": self.folds,
+        }
+        if asked["threshold"] and self.task != "classification":
+            raise ValueError("threshold needs task: classification")
+        asked["threshold"] = self.threshold.aim
+        for key in (key for key, used in asked.items() if used):
+            if not self.reports_in_full:
+                raise ValueError(f"{key} needs one label a row, and exact held-out scores")
+            if not self.validation:
+                raise ValueError(f"{key} needs held-out rows, but validation is 0")
+        if self.folds and self.start_from:
+            raise ValueError("folds would score rows that the model in start_from has trained on")
+        if own := [name for name in self.report_by if name in (self.label, self.id)]:
+            raise ValueError(f"report_by cannot take '{own[0]}', the label or the ID")
+        return self
+
     def _foreign_keys(self) -> dict[str, object]:
         """The keys that belong to other modes, and whether each is set."""
         foreign: dict[str, object] = {}
@@ -226,6 +253,20 @@ class Federation(Frozen):
         """The user's own, by key."""
         named = {"weighting": self.weighting, "aggregation": self.aggregation.rule}
         return {key: rule for key, rule in named.items() if is_hook(rule)}
+
+    @property
+    def has_one_label(self) -> bool:
+        return self.task in ("classification", "regression")
+
+    @property
+    def reports_in_full(self) -> bool:
+        """Whether the held-out sums allow intervals, curves and groups."""
+        return self.has_one_label
+
+    def of_folds(self) -> list[Self]:
+        """The trainings that cross-validate this one."""
+        folds = range(1, (self.folds or 0) + 1)
+        return [self.model_copy(update={"fold": fold, "test": None}) for fold in folds]
 
     @property
     def members(self) -> dict[str, Member]:

@@ -27,6 +27,9 @@ _SHARED = {
     "validation",
     "start_from",
     "compare_alone",
+    "folds",
+    "threshold",
+    "report_by",
     "precision",
     "weighting",
     "aggregation",
@@ -34,7 +37,9 @@ _SHARED = {
     "share_models",
     "scores_to",
 }
-_SHOWN = _SHARED | {"rounds", "patience", "ignore", "deadline", "keep_models", "threads"}
+# A resume may change these.
+CHANGEABLE = ("rounds", "patience", "quorum", "deadline", "keep_models", "threads")
+_SHOWN = {*_SHARED, *CHANGEABLE, "ignore"}
 
 
 def job(federation: Federation) -> Settings:
@@ -93,7 +98,7 @@ def _leaves(
         if isinstance(value, BaseModel):
             for inner, leaf in _leaves(value, None, defaults=defaults):
                 yield f"{key}.{inner}", leaf
-        elif defaults or value != field.default:
+        elif defaults or value != field.get_default(call_default_factory=True):
             yield key, value
 
 

@@ -14,7 +14,8 @@ from fedloom.config import document
 from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 
-_BLOCKS_WITH_A_SHORT_FORM = {"model": "type", "aggregation": "type"}
+_BLOCKS_WITH_A_SHORT_FORM = {"model": "type", "aggregation": "type", "threshold": "value"}
+_FILLED_IN = ("folder", "fold")
 
 
 def load(
@@ -32,8 +33,8 @@ def load(
         settings[key] = {**settings[key], **value} if merge else value
     for assignment in assignments:
         _assign(settings, assignment)
-    if "folder" in settings:
-        raise InputError(f"{origin}: unknown key 'folder'.")
+    for key in filter(settings.__contains__, _FILLED_IN):
+        raise InputError(f"{origin}: unknown key '{key}'.")
     folder = Path.cwd() if file is None else Path(file).absolute().parent
     return validate({**settings, "folder": str(folder)}, origin)
 
@@ -106,7 +107,7 @@ def _keys_at(path: Sequence[str]) -> list[str]:
     for part in path:
         if field := block.model_fields.get(part):  # else the name of a site
             block = next(_blocks_in(field.annotation), block)
-    return [key for key in block.model_fields if key != "folder"]
+    return [key for key in block.model_fields if key not in _FILLED_IN]
 
 
 def _blocks_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -19,6 +19,17 @@ def held_out(rows: Rows, share: float, seed: int, *, by_id: bool = False) -> Mas
     """`by_id` is for sites that must all hold out the same people."""
     if not share:
         return np.zeros(len(rows), bool)
+    return _lots(rows, seeds.derive("held out", seed), by_id) < np.uint64(share * 2**53)
+
+
+def folds(rows: Rows, count: int, seed: int, *, by_id: bool = False) -> list[Mask]:
+    """Drawn apart from the held-out rows: a fold that differed from them in few would show it."""
+    fold = _lots(rows, seeds.derive("folds", seed), by_id) % np.uint64(count)
+    return [fold == number for number in range(count)]
+
+
+def _lots(rows: Rows, seed: int, by_id: bool) -> NDArray[np.uint64]:
+    """Of 53 bits."""
     keys = np.arange(len(rows), dtype=np.uint64) if rows.ids is None else _checksums(rows.ids)
     if not by_id and len(copies := _copies(rows, groups := _groups(rows))):
         # An ID with several rows keeps them together, which matters more.
@@ -27,8 +38,7 @@ def held_out(rows: Rows, share: float, seed: int, *, by_id: bool = False) -> Mas
         np.minimum.at(first, groups[copies], keys[copies])
         copies = copies[sizes[owner[copies]] == 1]
         keys[copies] = first[groups[copies]]
-    lots = _splitmix(keys, seeds.derive("held out", seed))
-    return (lots >> np.uint64(11)) < np.uint64(share * 2**53)
+    return _splitmix(keys, seed) >> np.uint64(11)
 
 
 def _groups(rows: Rows) -> Indices:

@@ -18,11 +18,12 @@ from fedloom.data import spelling
 from fedloom.data.read import text
 from fedloom.data.schema import Target
 from fedloom.errors import InputError
+from fedloom.methods.decisions import Cut
 
 _FORMULA = r"^(\s*[=@]|\s*[+-]\s*\S|[\t\r])"
 
 
-def frame(scores: NDArray[Any], target: Target) -> pd.DataFrame:
+def frame(scores: NDArray[Any], target: Target, cut: Cut | None = None) -> pd.DataFrame:
     """`scores` has `target.outputs` logits per row, or the standardised value."""
     scores = np.asarray(scores, np.float64).reshape(len(scores), target.outputs)
     if target.task == "regression":
@@ -31,7 +32,10 @@ def frame(scores: NDArray[Any], target: Target) -> pd.DataFrame:
     shares = np.exp(logits - logits.max(axis=0))
     shares /= shares.sum(axis=0)
     table = {f"p_{name}": share for name, share in zip(target.classes, shares, strict=True)}
-    return pd.DataFrame({"prediction": _classes(target).take(logits.argmax(axis=0)), **table})
+    chosen = logits.argmax(axis=0)
+    if cut:
+        chosen = np.where(cut.flags(scores[:, 0]), cut.positive, 1 - cut.positive)
+    return pd.DataFrame({"prediction": _classes(target).take(chosen), **table})
 
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:

@@ -11,7 +11,7 @@ from fedloom.config.learning import Recipe
 from fedloom.exchange.address import Address
 from fedloom.exchange.letter import Letter
 from fedloom.exchange.mailbox import OPENING, Mailbox
-from fedloom.exchange.messages import Global, Index, Opening, Publication, Record
+from fedloom.exchange.messages import Global, Index, Opening, Publication, Record, SetupFindings
 from fedloom.methods.metrics import Metrics
 from fedloom.methods.newton import MAX_PARAMETERS
 from fedloom.names import COORDINATOR
@@ -42,6 +42,7 @@ class History:
     published_at: float | None = None
     last_validation: Metrics = field(default_factory=dict)  # of the last round, once published
     test_set: str = ""  # the digest of the latest one
+    changed: dict[str, str] = field(default_factory=dict)  # settings, as last published
 
     @classmethod
     def read(cls, box: Mailbox) -> "History | None":
@@ -63,6 +64,7 @@ class History:
         self.test_set = latest.test_set if latest else ""
         self.summary = published.attached("summary", Summary) if published else None
         self.published_at = published.at if published else None
+        self.changed = published.message.settings if published else self.changed
         self.last_validation = published.message.validation if published else {}
 
     @property
@@ -72,7 +74,7 @@ class History:
     @property
     def parameters(self) -> dict[str, str]:
         """The settings that are used. Only set-up tells whether trees or Newton's method are."""
-        given, layout = self.opening.parameters, self.index.layout
+        given, layout = self.opening.parameters | self.changed, self.index.layout
         if self.index.family == "trees":
             kept = {key: value for key, value in given.items() if not key.startswith("training.")}
             return kept | {"model.type": "trees"}
@@ -82,6 +84,10 @@ class History:
             return given | {"training.optimizer": "sgd"}
         unused = {f"training.{key.name}" for key in fields(Recipe)} - {"training.optimizer"}
         return {key: value for key, value in given.items() if key not in unused}
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return self.box.read(INDEX, Index).attached("survey", SetupFindings).fingerprints
 
     def test(self, round: int) -> Metrics:
         """Of the model after `round`. Empty if it was scored on a test set that has changed."""

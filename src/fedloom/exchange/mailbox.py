@@ -47,6 +47,14 @@ class Mailbox:
         """The owner's alone. The same in every retry, and new for each training and purpose."""
         return self._private.derive(self.training, self._opening_digest(), *purpose)
 
+    def of_training(self, store: Store, training: str) -> "Mailbox":
+        """The same party's, for another training."""
+        return Mailbox(store, training, self.owner, self._private, self._directory, self._gate)
+
+    def lasting_secret(self, *purpose: str) -> bytes:
+        """The owner's alone, and the same in all its trainings."""
+        return self._private.derive("lasting", *purpose)
+
     def has(self, address: Address) -> bool:
         """Whether any file stands there. It is verified when it is read."""
         return self.store.exists(address.path)

@@ -9,10 +9,12 @@ from pydantic import AfterValidator, Field
 
 from fedloom import limits
 from fedloom.config.learning import Family
+from fedloom.data.groups import Grouping, OwnGroups
 from fedloom.data.schema import FeatureProfile, Features, Target, TargetProfile
 from fedloom.errors import ChangedError, public_reason
 from fedloom.exchange.address import Address
 from fedloom.frozen import Frozen
+from fedloom.methods.decisions import Cut
 from fedloom.methods.metrics import Metrics, Sum, Tally
 from fedloom.methods.paired import Paired
 from fedloom.methods.selection import Candidate
@@ -77,6 +79,8 @@ class Registration(Frozen):
     # Of a vertical site, on the columns that it chose by itself.
     column_notes: tuple[Sentence, ...] = Field((), max_length=limits.MAX_COLUMNS)
     giveaways: tuple[Sentence, ...] = Field((), max_length=limits.MAX_COLUMNS)
+    groups: dict[str, OwnGroups] = Field(default_factory=dict, max_length=10)  # of `report_by`
+    fingerprint: str = Field("", pattern=r"^[0-9a-f]{0,16}$")  # the same while its data is
 
     def all_notes(self, *, warm: bool) -> tuple[str, ...]:
         """A model to start from brings its own columns."""
@@ -190,6 +194,15 @@ class SetupFindings(Frozen):
     overlap: Overlap | None
     notes: tuple[str, ...]
     giveaways: tuple[str, ...] = ()
+    fingerprints: dict[str, str] = Field(default_factory=dict)  # of the sites' data
+
+
+class Asked(Frozen):
+    """The slices of the held-out rows that sites are to sum in `evaluate`."""
+
+    sites: tuple[str, ...]
+    groupings: dict[str, Grouping]
+    cuts: dict[int, Cut] = Field(max_length=2)  # by round
 
 
 class Turn(Frozen):
@@ -202,6 +215,7 @@ class Turn(Frozen):
     early: bool = False
     best: int | None = None  # so far
     holder: str | None = None  # the hash of the payloads `holder` and `holder-card`, with a stop
+    asked: Asked | None = None  # with a stop
     # Each site's latest round that counted: now, and as of the best round.
     standing: dict[str, int] = Field(default_factory=dict)
     standing_at_best: dict[str, int] = Field(default_factory=dict)
@@ -281,6 +295,7 @@ class Evaluation(Scored):
     alone: ShownTally | Tally | None = None
     leads: dict[int, Leads] = Field(default_factory=dict, max_length=2)  # by round
     masked: str = ""  # under secure sums: the rest of `held_out`
+    slices: str = ""  # the sums that the stop asked for, in base64
     rounds: int  # that the site's copy of the file allowed at the time
 
 
@@ -386,3 +401,4 @@ class Publication(Frozen):
     # These shape the summary but not the model. A change of either is published as a new attempt.
     test_set: str = ""
     pair_threshold: float | None = None
+    settings: dict[str, str] = Field(default_factory=dict)  # that a resume may have changed

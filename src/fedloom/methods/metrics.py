@@ -196,6 +196,9 @@ def _regressed(scores: Array, labels: Array, weights: Array) -> dict[str, float]
         "loss": sums["_squared"] / 2,
         "_explained_squared": _capped(weights @ explained**2),
         "_explained_by_target": _capped(weights @ (explained * labels)),
+        "_fourth": _capped(weights @ error**4),  # these three for the intervals
+        "_target_cubed": _capped(weights @ labels**3),
+        "_target_fourth": _capped(weights @ labels**4),
         **sums,
     }
 
@@ -213,11 +216,14 @@ def _regression_metrics(means: Mapping[str, float], deviation: float) -> Metrics
     }
 
 
+def histograms(tally: Tally) -> Array:
+    """Of the positives and of the negatives: classes x bins."""
+    return np.reshape((tally.positives, tally.negatives), (2, -1, _bins(len(tally.support))))
+
+
 def auc(tally: Tally) -> float | None:
     """The mean over classes of one against the rest. Rows in the same bin count as ties."""
-    positives, negatives = np.reshape(
-        (tally.positives, tally.negatives), (2, -1, _bins(len(tally.support)))
-    )
+    positives, negatives = histograms(tally)
     pairs = positives.sum(axis=1) * negatives.sum(axis=1)
     wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
     defined = pairs > 0

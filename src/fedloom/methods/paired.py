@@ -39,17 +39,25 @@ class Paired(Frozen):
 
         `tests` is how many such verdicts are given side by side, as one for each site.
         """
-        freedom = self.weight - 1
-        if freedom < 1:
+        if self.weight < 2:
             return 0
+        low, high = self.interval(FALSE_ALARMS / tests)
+        return (low - _ROUNDING > margin) - (high + _ROUNDING < margin)
+
+    def interval(self, tail: float = 0.025) -> tuple[float, float]:
+        """Of the mean."""
+        freedom = max(self.weight - 1, 1)
         variance = max(self.squares - self.total * self.mean, 0.0) / freedom
-        z = NormalDist().inv_cdf(1 - FALSE_ALARMS / tests)
-        # Student's quantile by Wallace's formula, which spares the import of scipy.
-        t = math.sqrt(
-            freedom * math.expm1((z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom)
-        )
-        doubt = t * math.sqrt(variance / self.weight) + _ROUNDING
-        return (self.mean - margin > doubt) - (margin - self.mean > doubt)
+        doubt = student(freedom, tail) * math.sqrt(variance / self.weight)
+        return self.mean - doubt, self.mean + doubt
+
+
+def student(freedom: float, tail: float = 0.025) -> float:
+    """Its quantile by Wallace's formula, which spares the import of scipy."""
+    z = NormalDist().inv_cdf(1 - tail)
+    return math.sqrt(
+        freedom * math.expm1((z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom)
+    )
 
 
 def added(parts: Iterable[tuple[Paired | None, float]]) -> Paired | None:

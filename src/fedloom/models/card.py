@@ -20,6 +20,7 @@ from fedloom.data.schema import Features, Target
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Layout
 from fedloom.frozen import Frozen
+from fedloom.methods.decisions import Cut
 from fedloom.names import slug
 
 CARD = "fedloom.json"
@@ -58,6 +59,7 @@ class ModelCard(Frozen):
     id: str | None
     label: str | None
     target: Target
+    threshold: Cut | None = None  # None: the likelier class
     parts: dict[str, Part]
     absent_parts: tuple[str, ...] = ()  # vertical sites that keep their models to themselves
 

@@ -19,7 +19,9 @@ from fedloom.data import arrays, predictions, sources
 from fedloom.data.rows import Request, Rows
 from fedloom.data.schema import Features, Target
 from fedloom.errors import InputError
+from fedloom.methods.decisions import Cut
 from fedloom.models import card
+from fedloom.models.reasons.explaining import Explainer
 from fedloom.names import listed, party_title
 
 log = logging.getLogger("fedloom")
@@ -42,21 +44,26 @@ class Predictor:
             name: _loader(part.family).load_part(folder, name, part, self.card.target, device)
             for name, part in self.card.parts.items()
         }
+        self._explainer = Explainer(folder, self.card)
 
-    def predict(self, data: Any, format: FileFormat | None = None) -> pd.DataFrame:
+    def predict(
+        self, data: Any, format: FileFormat | None = None, *, explain: bool = False
+    ) -> pd.DataFrame:
         """One row for each of `data`: a DataFrame, an array, a path or a loader.
 
         A model that was trained on a loader also takes a mapping of its arguments to arrays.
 
         A vertical model takes a mapping from site to such data, and gives one row per ID. It also
         takes one DataFrame whose columns are named `<site>.<column>`.
+
+        `explain` adds the columns with the largest effects on each row's score.
         """
         format = format or FileFormat()
         if self.card.mode == "vertical":
             if isinstance(data, Mapping):
-                return self._by_id(data, format)
+                return self._by_id(data, format, explain)
             if isinstance(data, pd.DataFrame):
-                return self._side_by_side(data, format)
+                return self._side_by_side(data, format, explain)
             raise InputError(
                 f"A vertical model needs data from each site: {listed(self.card.parts)}."
             )
@@ -65,7 +72,9 @@ class Predictor:
         elif isinstance(data, Mapping):
             raise InputError("This is one global model. It takes one table, not one for each site.")
         rows, scores = self._score(card.GLOBAL, data, format, "The data")
-        table = predictions.frame(scores, self.card.target)
+        table = predictions.frame(scores, self.card.target, self.card.threshold)
+        if explain:
+            table = table.join(self._explainer(scores, {card.GLOBAL: (np.arange(len(rows)), rows)}))
         if isinstance(data, pd.DataFrame):
             table.index = data.index
         if rows.written_ids is not None:
@@ -97,7 +106,7 @@ class Predictor:
         )
         return rows, raw_scores(part.family, self._models[name], rows, part.features)
 
-    def _by_id(self, data: Mapping[str, Any], format: FileFormat) -> pd.DataFrame:
+    def _by_id(self, data: Mapping[str, Any], format: FileFormat, explain: bool) -> pd.DataFrame:
         if not data or data.keys() - self.card.parts.keys():
             raise InputError(
                 f"The model has parts for {listed(self.card.parts)}, but was given data for "
@@ -117,37 +126,43 @@ class Predictor:
         if len(scored) > 1 and len(distinct) == len(ids):
             raise InputError(f"The sites share no ID. Check that all spell '{self.card.id}' alike.")
         split = np.split(places, np.cumsum([len(rows) for rows, _ in scored.values()])[:-1])
-        pieces = {site: (at, scored[site][1]) for site, at in zip(scored, split, strict=True)}
-        table = self._joined(pieces, len(distinct))
+        pieces = {site: (at, *scored[site]) for site, at in zip(scored, split, strict=True)}
+        table = self._joined(pieces, len(distinct), explain)
         table.insert(0, self.card.id or "id", written[np.unique(places, return_index=True)[1]])
         return table
 
-    def _side_by_side(self, data: pd.DataFrame, format: FileFormat) -> pd.DataFrame:
+    def _side_by_side(self, data: pd.DataFrame, format: FileFormat, explain: bool) -> pd.DataFrame:
         """A site whose cells in a row are all empty does not hold that row."""
         pieces = {}
         for site, part in self.card.parts.items():
             names = {f"{site}.{column.name}": column.name for column in part.features.columns}
             own = data[[name for name in names if name in data]].rename(columns=names)
             if (holds := own.notna().any(axis=1).to_numpy()).any():
-                scores = self._score(site, own[holds], format, party_title(site))[1]
-                pieces[site] = np.flatnonzero(holds), scores
+                scored = self._score(site, own[holds], format, party_title(site))
+                pieces[site] = np.flatnonzero(holds), *scored
         if not pieces:
             raise InputError(
                 f"The columns must be named <site>.<column>, for {listed(self.card.parts)}."
             )
-        return self._joined(pieces, len(data)).set_axis(data.index)
+        return self._joined(pieces, len(data), explain).set_axis(data.index)
 
     def _joined(
-        self, pieces: Mapping[str, tuple[NDArray[Any], NDArray[Any]]], count: int
+        self,
+        pieces: Mapping[str, tuple[NDArray[Any], Rows, NDArray[Any]]],
+        count: int,
+        explain: bool,
     ) -> pd.DataFrame:
         sums, total = np.zeros((count, self.card.target.outputs)), np.zeros(count)
         scorers = {site: np.zeros(count, bool) for site in sorted(pieces)}
         for site, holds in scorers.items():
-            (places, scores), weight = pieces[site], self.card.parts[site].weight
+            (places, _, scores), weight = pieces[site], self.card.parts[site].weight
             sums[places] += weight * scores
             total[places] += weight
             holds[places] = True
-        return joint_table(sums / np.where(total > 0, total, 1)[:, None], scorers, self.card.target)
+        joint = sums / np.where(total > 0, total, 1)[:, None]
+        table = joint_table(joint, scorers, self.card.target, self.card.threshold)
+        parts = {site: piece[:2] for site, piece in pieces.items()}
+        return table.join(self._explainer(joint, parts)) if explain else table
 
 
 def _named_arrays(arrays: Mapping[str, Any]) -> list[tuple[dict[str, Any], int]]:
@@ -172,7 +187,10 @@ def _loader(family: Family) -> ModuleType:
 
 
 def joint_table(
-    scores: NDArray[np.float64], scorers: Mapping[str, NDArray[np.bool_]], target: Target
+    scores: NDArray[np.float64],
+    scorers: Mapping[str, NDArray[np.bool_]],
+    target: Target,
+    cut: Cut | None,
 ) -> pd.DataFrame:
     """Predictions, and who scored each. A row that no site scored stays empty."""
     flags = np.column_stack(list(scorers.values()))
@@ -180,7 +198,7 @@ def joint_table(
     _, first, pattern = np.unique(
         packed.view(f"V{packed.shape[1]}"), return_index=True, return_inverse=True
     )
-    table, names = predictions.frame(scores, target), np.array(list(scorers), object)
+    table, names = predictions.frame(scores, target, cut), np.array(list(scorers), object)
     if not (scored := flags.any(axis=1)).all():
         if target.classes:  # or the gaps would turn whole-number classes into floats
             table["prediction"] = table["prediction"].astype(object)

@@ -37,6 +37,9 @@ class Learning(Protocol):
     def held_out_losses(self, party: Party, round: int) -> Array:
         """Of the last, the best or the starting round's model. NaN where a row has none."""
 
+    def held_out_scores(self, party: Party, round: int) -> tuple[Array, Array]:
+        """The raw scores of such a model, and the labels. NaN where a row lacks either."""
+
     def alone(self, party: Party, rounds: int) -> tuple[Tally, Array] | None:
         """The best that the site reaches in as many rounds by itself, and its held-out losses."""
 

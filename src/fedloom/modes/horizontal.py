@@ -49,6 +49,11 @@ def held_out_losses(party: Party, round: int) -> Array:
     return model_at(party, round).on_held_out().losses()
 
 
+def held_out_scores(party: Party, round: int) -> tuple[Array, Array]:
+    own = labelled(party)
+    return model_at(party, round).on_held_out().outputs(), own.labels[own.held]
+
+
 def alone(party: Party, rounds: int, weights: Array | None = None) -> tuple[Tally, Array] | None:
     if not labelled(party).can_score:
         return None

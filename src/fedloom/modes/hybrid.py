@@ -10,6 +10,7 @@ from fedloom.methods import blinding, metrics, targets
 from fedloom.methods.paired import Paired
 from fedloom.modes import horizontal
 from fedloom.modes.horizontal import held_out_losses as held_out_losses
+from fedloom.modes.horizontal import held_out_scores as held_out_scores
 from fedloom.parties import blind
 from fedloom.parties.labelled import Corrected, labelled, occurrences
 from fedloom.parties.party import Party

@@ -40,6 +40,7 @@ class Party(Role):
     out: Path | None = None
     origin: Mapping[str, str] = field(default_factory=dict)
     known_job: jobs.Settings | None = None
+    own_keys: bool = False  # they were made for this training, by one who holds all the data
     short_lived: bool = False  # its process ends with the step, as a pod's does
     _remembered: dict[object, Any] = field(default_factory=dict)
     _turn: Turn | None = None
@@ -88,6 +89,15 @@ class Party(Role):
     def classes(self) -> int:
         """0 for regression."""
         return len(self.index.target.classes)
+
+    def folds(self) -> list["Party"]:
+        """This party in each of the trainings that cross-validate this one."""
+        parties = []
+        for federation in self.federation.of_folds():
+            training = fold_id(self.box.training, federation)
+            box = self.box.of_training(Store(exchange_address(federation, training)), training)
+            parties.append(Party(self.name, federation, box, known_job=self.job))
+        return parties
 
     def starting_part(self, site: str) -> StartingPart | None:
         payload, letter = payload_for(site, "start"), self.index_letter
@@ -165,6 +175,10 @@ def join(
     gate = None if name == COORDINATOR else Gate(federation, name)
     box = Mailbox(Store(address), training_id, name, private, directory, gate)
     return Party(name, federation, box, out, origin or {}, job)
+
+
+def fold_id(training_id: str, federation: Federation) -> str:
+    return f"{training_id}.fold-{federation.fold}"
 
 
 def exchange_address(federation: Federation, training_id: str) -> str:

@@ -59,6 +59,7 @@ def _each(prefixes: str, fields: str) -> str:
 
 
 _TALLIES = "Upload.held_out Evaluation.held_out Evaluation.alone"
+_SLICES = "held-out figures by group or by size of prediction, each of 10 rows or more"
 RELEASES = (
     Release(Kind.PLAIN, "its row counts", "Registration.holding Upload.size Offer.rows"),
     Release(
@@ -80,6 +81,15 @@ RELEASES = (
         "its held-out figures, such as loss and accuracy, and its loss beside other models'",
         f"{_each(_TALLIES, 'rows weight sums figures')} Evaluation.leads",
     ),
+    Release(Kind.PLAIN, "a fingerprint that changes with its data", "Registration.fingerprint"),
+    Release(
+        Kind.PLAIN,
+        "for report_by, the values or ranges that 10 of its rows share, and how many are held out",
+        "Registration.groups",
+        lambda federation: federation.report_by,
+    ),
+    Release(Kind.SUMMED, _SLICES, "Evaluation.slices", _secure),
+    Release(Kind.PLAIN, _SLICES, "Evaluation.slices", _not_secure),
     Release(Kind.PLAIN, "the length of its update", "Upload.norm Upload.peak", _secure),
     Release(Kind.PLAIN, "its class counts", "Registration.target", _not_secure),
     Release(Kind.PLAIN, "histograms of its held-out scores", _TALLIES, _not_secure),

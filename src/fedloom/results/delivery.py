@@ -22,13 +22,23 @@ def summary_of(party: Party, round: int) -> Summary:
     if party.name == COORDINATOR:
         return letter.attached("summary", Summary)
     own = letter.attached(payload_for(party.name, "summary"), Summary)
-    others = letter.attached("common", Summary).sites if letter.has("common") else {}
-    return own.model_copy(update={"sites": others | own.sites})
+    if not letter.has("common"):
+        return own
+    common = letter.attached("common", Summary)
+    shared = {"appraisals": common.appraisals, "columns": common.columns}
+    return own.model_copy(update={"sites": common.sites | own.sites, **shared})
 
 
 def save_summary(summary: Summary, out: Path) -> None:
     with files.saving_results(out):
         files.write_text(out / "summary.json", summary.model_dump_json(indent=2) + "\n")
+
+
+def save_at_site(party: Party, round: int, out: Path) -> Summary:
+    save_model(party, round, out)
+    summary = summary_of(party, round)
+    save_summary(summary, out)
+    return summary
 
 
 def save_model(party: Party, round: int, out: Path) -> None:
@@ -54,6 +64,7 @@ def save_model(party: Party, round: int, out: Path) -> None:
             id=federation.id,
             label=federation.label,
             target=party.index.target,
+            threshold=summary_of(party, round).cut if federation.threshold.is_set else None,
             parts=parts,
             absent_parts=tuple(site for site in modelled(party, publication) if site not in parts),
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedloom import modes
+from fedloom.data.schema import comparison
 from fedloom.errors import FedloomError
 from fedloom.exchange.address import Address
 from fedloom.exchange.history import History
@@ -18,13 +19,13 @@ from fedloom.exchange.messages import (
     SetupFindings,
 )
 from fedloom.methods import selection
-from fedloom.methods.paired import Contest
+from fedloom.methods.paired import Contest, Paired
 from fedloom.methods.weighting import verdicts
 from fedloom.modes import comparing, summing
 from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
-from fedloom.results import contests
+from fedloom.results import appraisal, contests, findings
 from fedloom.summary import Pair, PrivacySummary, SiteSummary, Summary
 
 _NOTHING_LEARNT = "The model is no better than a constant, so no site can be said to help."
@@ -35,7 +36,7 @@ def compose(
     publication: Publication,
     evaluations: Mapping[str, Evaluation],
     unevaluated: Mapping[str, str],
-) -> Summary:
+) -> tuple[Summary, findings.Findings]:
     history = History.read(party.box)
     if history is None or not history.entries:
         raise FedloomError("There is no finished round to publish.")
@@ -51,9 +52,10 @@ def compose(
     scores, start = scores_of(best), scores_of(mode.start_round(party))
     pooled = summing.of(federation).held_out
     held_out = pooled(party, best, scores, last.trust)
+    at_start = pooled(party, mode.start_round(party), start, last.trust)
     figures = {
         "validation": rounds.figures(party, held_out),
-        "start": rounds.figures(party, pooled(party, mode.start_round(party), start, last.trust)),
+        "start": rounds.figures(party, at_start),
     }
     if federation.test is not None:
         figures["test"] = rounds.figures(party, comparing.test_tally(party, best))
@@ -72,6 +74,12 @@ def compose(
             if rating.get("standing") == "helps":
                 rating.update(standing="unsure", verdict=_NOTHING_LEARNT)
     notes += _odd_labels(party, last.round, ratings)
+    _other_units(party, notes, ratings)
+    found = findings.of_held_out(party, best, held_out, evaluations)
+    if federation.folds and not federation.fold:
+        found = findings.of_folds(party)
+    appraised, more = appraisal.of_model(party, publication, found, at_start, figures)
+    notes += more
     if unevaluated:
         notes.append(f"In scoring the last model: {attendance.describe(unevaluated)}")
     return Summary(
@@ -83,7 +91,7 @@ def compose(
         rounds=last.round,
         best_round=best,
         stopped_early=party.turn().early,
-        metrics=figures,
+        **appraised,
         beats_start=beats_start,
         missed_best_round=tuple(records[best - 1].absent) if best else (),
         start_from=party.index.start_from,
@@ -91,7 +99,13 @@ def compose(
         **evidence,
         sites={
             site: _site(
-                party, site, records, best, scores.get(site), evaluations.get(site), ratings[site]
+                party,
+                site,
+                records,
+                found.gains.get(site),
+                scores.get(site),
+                evaluations.get(site),
+                ratings[site],
             )
             for site in party.sites
         },
@@ -102,7 +116,7 @@ def compose(
         model_hash=mode.model_hash(party, publication),
         privacy=PrivacySummary(secure_aggregation=federation.sums_securely),
         record_hash=history.entries[-1].hash,
-    )
+    ), found
 
 
 def for_sites(summary: Summary) -> tuple[Summary, dict[str, Summary]]:
@@ -110,10 +124,14 @@ def for_sites(summary: Summary) -> tuple[Summary, dict[str, Summary]]:
     open_to_all = {"rows", "held_out_rows", "weight", "trust", "rounds_absent"}
     sites = {n: SiteSummary(**x.model_dump(include=open_to_all)) for n, x in summary.sites.items()}
     hidden = {"pairs": (), "overlap": None, "notes": (), "giveaways": ()}
-    common = summary.model_copy(update={"sites": sites, **hidden})
+    # A site could take its own rows off a group, and be left with under the floor of others'.
+    whole = {key: x.model_copy(update={"groups": {}}) for key, x in summary.appraisals.items()}
+    common = summary.model_copy(update={"sites": sites, "appraisals": whole, **hidden})
     return common, {
         name: common.model_copy(
             update={
+                "appraisals": {},
+                "columns": (),
                 "sites": {name: own},
                 "pairs": tuple(p for p in summary.pairs if name in p.sites),
             }
@@ -126,7 +144,7 @@ def _site(
     party: Party,
     site: str,
     records: list[Record],
-    best: int,
+    gain: Paired | None,
     scored: Scored | None,
     evaluation: Evaluation | None,
     rating: dict[str, Any],
@@ -136,8 +154,7 @@ def _site(
     shares = [record.shares[site] for record in records if site in record.shares]
     absences = {record.round: record.absent[site] for record in records if site in record.absent}
     last = records[-1].shares.get(site)
-    leads = evaluation.leads.get(best) if evaluation else None
-    sign = leads.over_alone.sign(len(party.sites)) if leads and leads.over_alone else 0
+    sign = gain.sign(len(party.sites)) if gain else 0
     return SiteSummary(
         rows=holding.rows,
         held_out_rows=holding.held_out_rows,
@@ -148,6 +165,8 @@ def _site(
         metrics=rounds.figures(party, scored.held_out if scored else None),
         alone=rounds.figures(party, evaluation.alone if evaluation else None),
         together="better" if sign > 0 else "worse" if sign else None,
+        gain=gain.mean if gain else None,
+        gain_interval=gain.interval() if gain else None,
         notes=registered.all_notes(warm=bool(party.index.start_from)),
         **rating,
     )
@@ -174,6 +193,18 @@ def _odd_labels(party: Party, last: int, ratings: dict[str, dict[str, Any]]) -> 
             verdict = verdicts.odd_labels_in_words({site: apart}, party.classes, deviation)
             ratings[site].update(standing="suspect", verdict=verdict)
     return [verdicts.odd_labels_in_words(odd, party.classes, deviation)] if odd else []
+
+
+def _other_units(party: Party, notes: list[str], ratings: dict[str, dict[str, Any]]) -> None:
+    """A site that looks mislabelled may only count in other units, which is then the cause."""
+    target = party.index.target
+    for site, found in comparison.on_another_scale(notes).items():
+        rating, label = ratings.get(site, {}), found.get(target.name or "y")
+        if rating.get("standing") == "suspect":
+            cause = label or f"{next(iter(found.values()))} That may be why it does not fit."
+            rating["verdict"] = cause
+        elif label:
+            rating["verdict"] = f"{label} {rating.get('verdict', '')}".strip()
 
 
 def _pairs(party: Party, influence: list[list[float]]) -> tuple[Pair, ...]:

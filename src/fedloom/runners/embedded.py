@@ -14,6 +14,7 @@ from fedloom.models import card
 from fedloom.names import COORDINATOR
 from fedloom.parties import reading
 from fedloom.parties.marker import party_of
+from fedloom.parties.party import Party
 from fedloom.runners import fork_server, pool
 from fedloom.runners.background import BackgroundTracking
 from fedloom.runners.folder import opened, rounds_done
@@ -46,19 +47,24 @@ def train(
         BackgroundTracking(run.party(COORDINATOR)) as tracking,
         Progress(federation.rounds, quiet=quiet) as progress,
     ):
-        watcher = run.party(COORDINATOR)
-        with closing(pool.Pool(run, count, _loads(federation))) as processes:
-
-            def take(step: protocol.Step, round: int) -> int:
-                answer = processes.take(step, round)
-                if step is protocol.Step.NEXT_ROUND:
-                    tracking.nudge()
-                    progress.turn(watcher)
-                return answer
-
-            watcher.plan.walk(take)
+        for training in run.trainings():
+            with closing(pool.Pool(training, count, _loads(federation))) as processes:
+                _walk(training.party(COORDINATOR), processes, tracking, progress)
         progress.say("registering the model")
         return tracking.finish(), out
+
+
+def _walk(
+    watcher: Party, processes: pool.Pool, tracking: BackgroundTracking, progress: Progress
+) -> None:
+    def take(step: protocol.Step, round: int) -> int:
+        answer = processes.take(step, round)
+        if step is protocol.Step.NEXT_ROUND:
+            tracking.nudge()
+            progress.turn(watcher)
+        return answer
+
+    watcher.plan.walk(take)
 
 
 def default_folder(federation: Federation) -> Path:

@@ -8,7 +8,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedloom import files
@@ -20,10 +20,11 @@ from fedloom.exchange.history import History
 from fedloom.models.card import RUN_MARKER
 from fedloom.names import COORDINATOR
 from fedloom.parties.marker import Marker, party_of, read_marker
-from fedloom.parties.party import Party, join
+from fedloom.parties.party import Party, fold_id, join
 from fedloom.protocol import Post, Step
 
 _RESULTS = ("model", "summary.json", "report.html")
+_LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,24 @@ class EmbeddedRun:
     job: jobs.Settings
 
     def party(self, name: str) -> Party:
-        return join(
+        party = join(
             self.federation,
             name,
             self.training_id,
             key_folder=self.key_folder,
-            out=self.folder if name == COORDINATOR else None,
+            out=self.folder if name == COORDINATOR and not self.federation.fold else None,
             job=self.job,
         )
+        party.own_keys = self.key_folder == self.folder / "keys"
+        return party
+
+    def trainings(self) -> Iterator["EmbeddedRun"]:
+        """Those of its folds, and then itself."""
+        for fold in self.federation.of_folds():
+            run = replace(self, federation=fold, training_id=fold_id(self.training_id, fold))
+            _take_up(run.party(COORDINATOR))
+            yield run
+        yield self
 
 
 @contextmanager
@@ -62,10 +73,7 @@ def opened(federation: Federation, folder: Path) -> Iterator[EmbeddedRun]:
         federation = federation.model_copy(update={"exchange": str(folder / "exchange")})
         run = EmbeddedRun(federation, folder, training_id, key_folder, job)
         coordinator = run.party(COORDINATOR)
-        if _has_begun(coordinator):
-            coordinator.check_job()
-        else:  # set-up failed on some bad input, and what replaced it is to be read afresh
-            shutil.rmtree(coordinator.box.store.address)
+        _take_up(coordinator)
         mark(folder, coordinator, own_keys=own_keys, exchange="exchange")
         yield run
 
@@ -114,17 +122,36 @@ def rounds_done(folder: Path) -> int:
     return max(party_of(folder).box.rounds(COORDINATOR, Post.RECORD), default=0)
 
 
-def _has_begun(coordinator: Party) -> bool:
-    return any(
-        coordinator.box.rounds(COORDINATOR, step) for step in (Post.TURN, Post.RECORD, Step.PUBLISH)
-    )
+def _take_up(coordinator: Party) -> None:
+    if any(coordinator.box.rounds(COORDINATOR, s) for s in (Post.TURN, Post.RECORD, Step.PUBLISH)):
+        coordinator.check_job()
+    else:  # set-up failed on some bad input, and what replaced it is to be read afresh
+        shutil.rmtree(coordinator.box.store.address)
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether a process trains in it right now."""
+    with (folder / _LOCK).open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+@contextmanager
+def in_use(folder: Path) -> Iterator[None]:
+    """For a resident party, of which a second copy may run."""
+    with (folder / _LOCK).open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        yield
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / ".lock").open("w")
+        lock = (folder / _LOCK).open("w")
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
     with lock:

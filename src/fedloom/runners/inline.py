@@ -22,7 +22,7 @@ Perform = Callable[[str, Party, int], int]
 def train(federation: Federation, folder: Path, act: Perform = perform) -> Summary:
     """`act` runs each party's part of each step, and so can watch it."""
     with opened(federation.for_runner(resident=False), Path(folder)) as run:
-        coordinator = walk(run, act)
+        *_, coordinator = (walk(training, act) for training in run.trainings())
         summary = delivery.summary_of(coordinator, coordinator.turn().round)
         delivery.save_summary(summary, run.folder)
         return summary

@@ -59,7 +59,7 @@ class Progress:
 
 def setup_notes(party: Party) -> Iterator[str]:
     """They are said once, before round 1."""
-    if party.turn().number != 1:
+    if party.turn().number != 1 or party.federation.fold:
         return
     for site in party.sites if party.name == COORDINATOR else [party.name]:
         given = party.box.read(Address(site, Step.REGISTER), Registration).message
@@ -74,6 +74,8 @@ def standing(party: Party, *, with_test: bool = True) -> str:
     turn, record = party.turn(), last_record(party)
     rounds = party.federation.rounds
     text = "picking the best round" if turn.stop else f"round {turn.round} of {rounds}"
+    if fold := party.federation.fold:
+        return f"fold {fold} of {party.federation.folds}, {text}"
     if with_test and record and record.model and record.model.test:
         return f"{text}; test {headline(record.model.test)}"
     if record and record.validation and record.round > 1:

@@ -56,17 +56,22 @@ def take_part(
     party = member()
     folder.require_free(out, federation.name, training_id, name)
     folder.mark(out, party, own_keys=False, exchange=federation.locate(federation.exchange or ""))
+    trainings = [*party.folds(), party]
+    current = trainings[0]
     try:
-        with Progress(federation.rounds, quiet=quiet) as progress:
+        with folder.in_use(out), Progress(federation.rounds, quiet=quiet) as progress:
             if name != COORDINATOR:
-                return _Site(party, progress, around).train(out)
+                for current in trainings:
+                    round = _Site(current, progress, around).train()
+                return delivery.save_at_site(party, round, out)
             with BackgroundTracking(member()) as tracking:
-                _Coordinator(party, progress, around, tracking).train()
+                for current in trainings:
+                    _Coordinator(current, progress, around, tracking).train()
                 return tracking.finish()
     except UnregisteredError:
         raise
     except Exception as error:
-        leave_notice(party, error)
+        leave_notice(current, error)
         raise
 
 
@@ -139,15 +144,13 @@ class _Site:
         # The coordinator may spend a whole deadline on another site.
         self.patience = party.federation.wait + party.federation.deadline
 
-    def train(self, out: Path) -> Summary:
+    def train(self) -> int:
+        """Returns the round after which the model was published."""
         while True:
             self.party.plan.walk(self.take)
             round = self.party.turn().round
             if self.is_published():
-                delivery.save_model(self.party, round, out)
-                summary = delivery.summary_of(self.party, round)
-                delivery.save_summary(summary, out)
-                return summary
+                return round
 
     def take(self, step: Step, round: int) -> int:
         party = self.party

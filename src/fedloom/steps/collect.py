@@ -10,6 +10,7 @@ from fedloom.modes.vertical.batches import Batch
 from fedloom.names import listed
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
+from fedloom.results import delivery
 
 log = logging.getLogger("fedloom")
 
@@ -28,7 +29,8 @@ def run(party: Party, batch: Batch) -> None:
         if silent == others:
             raise batch.unmatched([party.name])
         log.warning("None of these IDs is at %s: every score lacks that part.", listed(silent))
-    table = predictor.joint_table(routed.mean, scorers, party.index.target)
+    cut = delivery.summary_of(party, party.turn().round).cut
+    table = predictor.joint_table(routed.mean, scorers, party.index.target, cut)
     if batch.rows.written_ids is not None:
         table.insert(0, party.federation.id or "id", batch.rows.written_ids.tolist())
     predictions.write_csv(table, batch.file)

@@ -2,7 +2,7 @@
 
 from fedloom import modes
 from fedloom.exchange.messages import Evaluation
-from fedloom.modes import comparing, summing, sweeping
+from fedloom.modes import comparing, slicing, summing, sweeping
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
@@ -19,6 +19,7 @@ def run(party: Party, round: int) -> None:
         **dict(mode.evaluate(party, turn)),
         alone=alone,
         leads=comparing.leads(party, turn, losses),
+        slices=slicing.answer(party, turn),
         rounds=federation.rounds,
     )
     evaluation = summing.of(federation).send_evaluation(party, turn, evaluation)

@@ -3,7 +3,7 @@
 from fedloom import modes
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Index, Registration, SetupFindings
-from fedloom.modes import summing
+from fedloom.modes import deciding, slicing, summing
 from fedloom.modes.agreeing import agree
 from fedloom.names import COORDINATOR
 from fedloom.parties import rounds, samples
@@ -21,6 +21,8 @@ def run(party: Party, round: int) -> None:
     registrations = {site: letter.message for site, letter in letters.items()}
     total = summing.of(party.federation).statistics(party, draft)
     agreed = agree(party.federation, registrations, total)
+    deciding.positive(party.federation, agreed.target)  # these two raise now, not at the stop
+    slicing.groupings(party, party.sites)
     earlier, overlap = agreed.earlier, None
     if party.federation.uses_ids:
         overlap = samples.attach_map(party, draft, letters)
@@ -33,6 +35,11 @@ def run(party: Party, round: int) -> None:
         commits=rounds.hashes(letters.values()),
     )
     index = modes.assembly(party.federation).begin(party, draft, index, agreed)
-    findings = SetupFindings(overlap=overlap, notes=agreed.notes, giveaways=agreed.giveaways)
+    findings = SetupFindings(
+        overlap=overlap,
+        notes=agreed.notes,
+        giveaways=agreed.giveaways,
+        fingerprints={site: given.fingerprint for site, given in registrations.items()},
+    )
     draft.attach_message("survey", [COORDINATOR], findings)
     draft.commit(index, party.sites)

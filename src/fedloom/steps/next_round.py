@@ -1,7 +1,7 @@
 """Before each round and after the last: record what was done, clear up, and say what is next."""
 
 from fedloom.exchange.messages import Record, Turn
-from fedloom.modes import sweeping
+from fedloom.modes import slicing, sweeping
 from fedloom.names import COORDINATOR
 from fedloom.parties import holder, rounds
 from fedloom.parties.attendance import note_address
@@ -28,8 +28,10 @@ def run(party: Party) -> int:
     )
     if is_new or _was_failed(party, turn):
         draft = party.box.draft(Post.TURN, upcoming.number)
-        if upcoming.stop:
-            upcoming = upcoming.model_copy(update={"holder": holder.attach(party, draft)})
+        if upcoming.stop and record:
+            asked = slicing.ask(party, upcoming, record)
+            update = {"holder": holder.attach(party, draft), "asked": asked}
+            upcoming = upcoming.model_copy(update=update)
         draft.commit(upcoming, party.sites)
     if record is not None:
         sweeping.at_coordinator(party, record)

@@ -14,6 +14,8 @@ def run(party: Party, round: int) -> None:
         raise InputError(
             "In vertical mode, start_from needs share_models: true, for a joint model."
         )
+    if party.federation.folds and party.short_lived:
+        raise InputError("folds needs resident parties: submit with --runner resident.")
     if not party.has_done(Step.OPEN):
         opening = Opening(
             job=party.job,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fedloom import modes
+from fedloom.config import job
 from fedloom.errors import VerificationError
 from fedloom.exchange import history
 from fedloom.exchange.letter import Letter
@@ -13,7 +14,7 @@ from fedloom.names import COORDINATOR, payload_for
 from fedloom.parties import attendance, central_test, rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Post, Step
-from fedloom.results import delivery, summaries
+from fedloom.results import delivery, findings, summaries
 
 
 def run(party: Party, round: int) -> None:
@@ -47,15 +48,19 @@ def _publish(
     pooled = summing.of(party.federation).held_out(party, round, evaluations, record.trust)
     if pooled and record.best and not pooled.fits(party.classes):
         best = record.best.round  # a lost site has cost the last round its figures
+    settings = job.parameters(party.federation, party.job)
     publication = Publication(
         best_round=best,
         standing=record.standing if best == round else record.standing_at_best,
         weights=modes.assembly(party.federation).part_weights(party, best),
         validation=rounds.figures(party, pooled),
         commits=rounds.hashes([last, *present.letters.values()]),
+        settings={key: settings[key] for key in job.CHANGEABLE},
         **local,
     )
-    summary = summaries.compose(party, publication, evaluations, present.absent)
+    summary, found = summaries.compose(party, publication, evaluations, present.absent)
+    if party.federation.fold:
+        draft.attach_message(findings.PAYLOAD, [COORDINATOR], found)
     draft.attach_message("summary", [COORDINATOR], summary)
     common, parts = summaries.for_sites(summary)
     draft.attach_message("common", party.sites, common)

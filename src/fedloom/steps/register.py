@@ -1,12 +1,16 @@
 """ID registration: a site sends pseudonyms of its IDs, and statistics of its columns."""
 
-from fedloom import modes
+import hashlib
+from typing import Any
+
+from fedloom import limits, modes
 from fedloom.exchange.messages import Receipt
 from fedloom.modes import summing
 from fedloom.modes.families import choosing
-from fedloom.names import COORDINATOR
+from fedloom.names import COORDINATOR, party_title
 from fedloom.parties import registration
 from fedloom.parties.party import Party
+from fedloom.parties.reading import SiteRows
 from fedloom.protocol import Step
 
 
@@ -18,6 +22,7 @@ def run(party: Party, round: int) -> None:
     draft = party.box.draft(Step.REGISTER)
     site = registration.own_rows(party)
     message, features = modes.assembly(federation).describe(federation, party.name, site)
+    message = message.model_copy(update=_for_the_report(party, site))
     registration.check_own_code(federation, party.name)
     if federation.uses_ids:
         draft.attach_vector("ids", [COORDINATOR], registration.channel(party).names)
@@ -33,3 +38,18 @@ def run(party: Party, round: int) -> None:
     draft.attach_message("receipt", [party.name], receipt)
     if not draft.commit(message, [COORDINATOR]):  # the other copy may have read other parts
         party.forget(registration.own_rows, registration.channel)
+
+
+def _for_the_report(party: Party, site: SiteRows) -> dict[str, Any]:
+    """The fingerprint is keyed, or the coordinator could test a guess at the site's data."""
+    secret = party.box.lasting_secret("fingerprint", site.digest)
+    mark = hashlib.sha256(site.digest.encode() if party.own_keys else secret).hexdigest()[:16]
+    if not (site.groups and site.rows.labelled.any()):
+        return {"fingerprint": mark}
+    from fedloom.data.groups import naming
+
+    held = [x * (x.sum() >= limits.MIN_ROWS) for x in site.folds or [site.held]]
+    groups = naming.own_groups(
+        party_title(party.name), site.groups, party.federation.report_by, held
+    )
+    return {"fingerprint": mark, "groups": groups}

@@ -17,7 +17,7 @@ from fedloom.frozen import Frozen
 MAX_TEXT = 1_000  # characters in the name of a column, category or class
 MAX_CATEGORIES = 200  # of one column; the rest share the encoding of an unseen one
 MAX_SENTINELS = 10  # of one column
-MAX_KNOTS = 64  # likewise
+MAX_KNOTS, MAX_POINTS = 64, 16  # likewise
 BUCKETS = 2048  # that the words of a hashed column fall into
 MAX_MAGNITUDE = 1e100  # of a cell; squares, summed over all rows, still fit a float64
 MAX_DEVIATIONS = 100.0  # a model's inputs are cut off here, so that a long tail cannot overflow it
@@ -84,6 +84,10 @@ class Column(Frozen):
     bounds: tuple[_Mean, _Mean] | None = None  # a value beyond them is cut off there
     # Rising. Each has an input after the others, which is 1 at it and falls to 0 at the next ones.
     knots: tuple[_Mean, ...] = Field((), max_length=MAX_KNOTS)
+    # For explanations: the rows' shares of each category, or of each of a number's typical values.
+    # With no `points`, a number has one share. What they leave of 1 is missing.
+    points: tuple[_Mean, ...] = Field((), max_length=MAX_POINTS)
+    shares: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field((), max_length=MAX_CATEGORIES)
 
     @property
     def width(self) -> int:

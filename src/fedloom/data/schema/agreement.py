@@ -212,6 +212,7 @@ def _column(
 ) -> Column:
     kind, flags = _kind(name, held), total[key, "missing"] >= limits.MIN_ROWS
     notes += _empty_notes(name, held)
+    missing = total[key, "missing"] * flags
     if spread := sums.spread(total, key):
         sentinels = sorted({value for column in held.values() for value in column.sentinels})
         sentinels = sentinels[:MAX_SENTINELS]
@@ -222,6 +223,7 @@ def _column(
             **spread._asdict(),
             sentinels=tuple(sentinels),
             flags_missing=flags or bool(sentinels),
+            shares=_shares([total[key, "power 0"]], missing),
         )
     # One site that may name a category is enough: the others then encode it too.
     named = {category for column in held.values() for category in column.categories}
@@ -229,7 +231,13 @@ def _column(
     if len(ranked) > MAX_CATEGORIES:
         notes.append(f"Column '{name}' keeps its {MAX_CATEGORIES} most frequent categories.")
     categories = tuple(sorted(ranked[:MAX_CATEGORIES]))
-    return Column(name=name, kind=kind, categories=categories, flags_missing=flags)
+    shares = _shares([sums.rows_of(total, key, category) for category in categories], missing)
+    return Column(name=name, kind=kind, categories=categories, flags_missing=flags, shares=shares)
+
+
+def _shares(counts: Sequence[int], missing: int) -> tuple[float, ...]:
+    rows = max(sum(counts) + missing, 1)
+    return tuple(round(count / rows, 3) for count in counts)
 
 
 def _empty_notes(name: str, held: dict[str, ColumnProfile]) -> Iterator[str]:

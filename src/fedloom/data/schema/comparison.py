@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 
 from fedloom.data import spelling
@@ -17,6 +18,9 @@ from fedloom.data.schema import (
 from fedloom.data.schema.sums import Spread, Sums
 
 _FAR = 8  # a change of units is a factor of 10 or more, and samples are noisy
+_SCALE_NOTE = re.compile(
+    r"Column '(.*)' is on another scale at site '(.*)': (its values [a-z ]+\.)"
+)
 
 
 def missing_advice(column: str, *values: float) -> str:
@@ -89,6 +93,16 @@ def beside_model(place: str, own: Moments | None, column: Column) -> Iterator[st
     )
     if _is_shifted(own, seen) or (rescaled and column.kind == "number"):
         yield _scale_note(column.name, place, own, seen, "in the model")
+
+
+def on_another_scale(notes: Iterable[str]) -> dict[str, dict[str, str]]:
+    """By site and column, the notes of `_scale_note` as a verdict on the site."""
+    found: dict[str, dict[str, str]] = {}
+    for match in filter(None, map(_SCALE_NOTE.match, notes)):
+        column, site, how = match.groups()
+        verdict = f"Its '{column}' is on another scale: {how} Check its units."
+        found.setdefault(site, {})[column] = verdict
+    return found
 
 
 def _scale_note(name: str, place: str, own: Moments, rest: Spread, there: str) -> str:

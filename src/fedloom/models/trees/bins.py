@@ -57,7 +57,7 @@ def edges(surveyed: Survey, mean: float, deviation: float) -> Floats:
     if not len(cells):
         return np.zeros(0)
     (rows, hashes, squares), is_whole = surveyed[:-1].reshape(3, -1)[:, cells], not surveyed[-1]
-    varied, rows = (hashes % rows != 0) | (squares != hashes // rows * hashes), rows.astype(float)
+    varied, rows = _are_varied(rows, hashes, squares), rows.astype(float)
     low, high = _bounds(cells, mean, deviation)
     roots = np.sqrt(rows) * varied
     spare = max(_MAX_EDGES - len(cells), 0) * roots / max(roots.sum(), 1)
@@ -74,6 +74,23 @@ def edges(surveyed: Survey, mean: float, deviation: float) -> Floats:
     found = np.unique(found[np.flatnonzero(np.diff(below // _LEAST_ROWS)) + 1])
     kept = np.linspace(0, len(found) - 1, min(len(found), _MAX_EDGES)).round()
     return found[kept.astype(np.intp)]
+
+
+def typical(surveyed: Survey, mean: float, deviation: float) -> tuple[Floats, Floats]:
+    """Rising values that stand for a column's rows, and the rows of each."""
+    cells = np.flatnonzero(surveyed[:_CELLS])
+    rows, hashes, squares = surveyed[:-1].reshape(3, -1)[:, cells]
+    low, high = _bounds(cells, mean, deviation)
+    parts = np.where(_are_varied(rows, hashes, squares)[:, None], (np.arange(8) + 0.5) / 8, 0)
+    values = (low[:, None] + parts * (high - low)[:, None]).ravel()
+    if not surveyed[-1]:
+        values = np.maximum(np.floor(values), np.ceil(low).repeat(8))
+    return values, rows.repeat(8) / 8
+
+
+def _are_varied(rows: Survey, hashes: Survey, squares: Survey) -> NDArray[np.bool_]:
+    varied: NDArray[np.bool_] = (hashes % rows != 0) | (squares != hashes // rows * hashes)
+    return varied
 
 
 def _bounds(cells: Ints, mean: float, deviation: float) -> tuple[Floats, Floats]:

@@ -1,15 +1,15 @@
 """From a table's cells to surveys and bins. Trees take each number as it is, however far out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedloom.data import spelling
-from fedloom.data.columns import Numbers
+from fedloom.data.columns import Cells, Numbers
 from fedloom.data.rows import Inputs, Mask, Rows
-from fedloom.data.schema import Features, encoding
+from fedloom.data.schema import Column, Features, encoding
 from fedloom.data.schema.compact import CompactInputs
 from fedloom.data.tables import TableRows
 from fedloom.errors import InputError
@@ -25,9 +25,12 @@ def surveys(rows: Rows, training: Mask) -> Iterator[tuple[str, bins.Survey]]:
 
 
 def binned(rows: Rows, features: Features, agreed: bins.Bins) -> Binned:
+    return of_cells(_table(rows).paired(features), agreed)
+
+
+def of_cells(pairs: Sequence[tuple[Column, Cells]], agreed: bins.Bins) -> Binned:
     """An unseen or rare category counts as missing."""
-    result = np.empty((len(features.columns), len(rows)), np.uint8)
-    pairs = _table(rows).paired(features)
+    result = np.empty((len(pairs), len(pairs[0][1])), np.uint8)
     for out, (column, cells), edges in zip(result, pairs, agreed.edges_by_column(), strict=True):
         if isinstance(cells, Numbers):
             found = bins.of_numbers(cells.values.astype(np.float64, copy=False), edges)

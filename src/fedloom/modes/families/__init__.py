@@ -33,6 +33,9 @@ class Scoring(Protocol):
 
     def losses(self) -> Array: ...
 
+    def outputs(self) -> Array:
+        """The raw scores: rows x outputs."""
+
 
 class SiteModel(Protocol):
     """The global model of one round, at a site."""

@@ -18,7 +18,7 @@ from fedloom.exchange.messages import (
 )
 from fedloom.methods.weighting import verdicts
 from fedloom.models.card import GLOBAL
-from fedloom.modes import families
+from fedloom.modes import families, summing
 from fedloom.modes.global_model.weighing import memory
 from fedloom.modes.global_model.weighing import weigh as weigh
 from fedloom.names import listed, party_title
@@ -63,6 +63,10 @@ def columns(
 
 
 def begin(party: Party, draft: Draft, index: Index, agreed: Agreed) -> Index:
+    if agreed.features and (surveys := summing.of(party.federation).surveys(party)):
+        from fedloom.models.reasons import typical  # which arrays do without
+
+        agreed = agreed._replace(features=typical.surveyed(agreed.features, surveys))
     return families.learner(agreed.family).first_model(party, draft, index, agreed)
 
 

@@ -64,6 +64,16 @@ def held_out_losses(party: Party, round: int) -> Array:
     return joined.held_out_losses(party, joint.scores, joint.scored)
 
 
+def held_out_scores(party: Party, round: int) -> tuple[Array, Array]:
+    joint, labels, held = (
+        joined.after(party, round, None),
+        joined.consensus(party),
+        local(party).held,
+    )
+    truth = targets.hard_labels(labels.targets[held], party.classes)
+    return joint.scores[held], np.where((labels.known & joint.scored)[held], truth, np.nan)
+
+
 def needed_payloads(site: str, turn: Turn) -> set[tuple[int, str]]:
     """The last upload stands in while the site is away. The best one's model is published."""
     last, best = turn.standing.get(site, 0), turn.standing_at_best.get(site, 0)

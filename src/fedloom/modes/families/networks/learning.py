@@ -45,6 +45,9 @@ class NetworkScoring:
     def losses(self) -> Array:
         return scoring.losses(self.network, self.examples)
 
+    def outputs(self) -> Array:
+        return scoring.scores(self.network, self.examples)
+
 
 @dataclass(frozen=True)
 class SiteNetwork:

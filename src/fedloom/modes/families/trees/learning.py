@@ -67,6 +67,9 @@ class TreeScoring:
         losses = metrics.row_losses(self.scores, self.labels, len(self.index.target.classes))
         return self.index.by_class(losses, self.labels)
 
+    def outputs(self) -> Array:
+        return self.scores
+
 
 @dataclass(frozen=True, eq=False)
 class _Binned:
