@@ -8,10 +8,10 @@ from fedloom.cli.kubeflow import compile_pipeline
 from tests.support import loans, snippets
 from tests.support.commands import python
 
-SLOW = pytest.mark.integration
+pytestmark = pytest.mark.integration  # each task is a cold process
 
 
-@pytest.mark.parametrize("mode", ["horizontal", pytest.param("vertical", marks=SLOW)])
+@pytest.mark.parametrize("mode", ["horizontal", "vertical"])
 def test_the_pipeline_gives_the_embedded_model(mode, here, monkeypatch):
     model = "trees" if mode == "horizontal" else "linear"
     compile_pipeline(loans.on_disk(here, mode, model=model))

@@ -169,7 +169,12 @@ def test_a_script_needs_no_main_guard(here):
 
 @pytest.mark.parametrize(
     ("mode", "stop"),
-    [*((mode, signal.SIGKILL) for mode in people.MODES), ("horizontal", signal.SIGINT)],
+    [
+        ("horizontal", signal.SIGKILL),
+        pytest.param("horizontal", signal.SIGINT, marks=pytest.mark.integration),
+        pytest.param("vertical", signal.SIGKILL, marks=pytest.mark.integration),
+        pytest.param("hybrid", signal.SIGKILL, marks=pytest.mark.integration),
+    ],
 )
 def test_a_killed_run_leaves_no_process_and_resumes_with_the_same_command(here, mode, stop):
     file = people.write(here, mode, rounds=30, patience=0, quorum=3)

@@ -77,7 +77,9 @@ def with_faults(monkeypatch, error):
 
 @pytest.mark.parametrize("mode", people.MODES)
 @pytest.mark.parametrize(
-    "fault", [Crash(), GenericError("No space left on device")], ids=["crash", "full-disk"]
+    "fault",
+    [Crash(), pytest.param(GenericError("No space left on device"), marks=pytest.mark.integration)],
+    ids=["crash", "full-disk"],
 )
 def test_a_fault_before_and_after_every_write_loses_nothing(tmp_path, monkeypatch, mode, fault):
     federation = small(mode, tmp_path)
