@@ -72,7 +72,7 @@ def blind_sums(
     sample_map: SampleMap,
     contributions: Iterable[Contribution],
     outputs: int,
-    kind: type[np.number[Any]] = np.uint64,
+    kind: Any = np.uint64,
 ) -> tuple[NDArray[Any], Flags]:
     """Each sample's weighted sum, and whose numbers are in it. Holds one upload at a time."""
     sums = np.zeros((sample_map.samples, outputs), kind)

@@ -20,6 +20,7 @@ from fedloom.data.schema.comparison import giveaway_notes
 from fedloom.errors import InputError
 from fedloom.frozen import Frozen
 from fedloom.models import card
+from fedloom.models.card import ModelCard, Part
 from fedloom.modes.agreeing import agree
 from fedloom.names import COORDINATOR, listed
 from fedloom.parties import reading
@@ -105,7 +106,7 @@ def agreed(
 @dataclass(frozen=True)
 class SharedNetwork:
     folder: Path
-    card: "card.ModelCard"
+    card: ModelCard
     settings: Keys
     round: int  # how many have made it
 
@@ -131,7 +132,7 @@ class SharedNetwork:
             state = _State.model_validate_json((folder / _STATE).read_bytes())
             return cls(folder, found, state.settings, state.round)
         settings: Keys = found.model_dump(include={"name", "mode", "id", "label"})
-        spec = {"type": part.type, "hidden": part.hidden}
+        spec: Keys = {"type": part.type, "hidden": part.hidden}
         if part.type == "custom":  # only its name: the code is loaded from the folder
             spec["factory"] = part.factory or "pickled:factory"
         settings |= {"model": spec, "task": found.target.task, "precision": part.layout.dtype}
@@ -163,11 +164,11 @@ class SharedNetwork:
             weight=1.0,
         )
         named = federation.model_dump(include={"name", "mode", "id", "label"})
-        made = card.ModelCard(**named, target=target, parts={card.GLOBAL: part})
+        made = ModelCard(**named, target=target, parts={card.GLOBAL: part})
         return cls(folder, made, blueprint.settings, 0)._packaged()
 
     @property
-    def part(self) -> "card.Part":
+    def part(self) -> Part:
         return self.card.parts[card.GLOBAL]
 
     @property

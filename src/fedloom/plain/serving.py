@@ -34,7 +34,7 @@ def promote(summary: Artifact, alias: str, force: bool, uri: str) -> tuple[bool,
     _, name, number = tracked.model_uri.split("/")
     with Connection(settings).session() as client:
         version = client.get_model_version(name, number)
-        if version.run_id != tracked.run_id:
+        if registry.hash_of(version) != result.model_hash:
             raise InputError(f"In this MLflow, {tracked.model_uri} is another training's model.")
         note = registry.promote(client, version, settings, result, force=force)
         holder = registry.holder_of(client, name, alias)

@@ -67,7 +67,8 @@ def train(
         labels, classes = labels_of(own, target), len(target.classes)
         inputs = own.rows.inputs(part.features, np.dtype(federation.precision))
         examples = Examples.of(inputs, labels.labels, classes)
-        ids = pd.Index([] if own.rows.ids is None else own.rows.ids.tolist(), "string", name="id")
+        names = [] if own.rows.ids is None else own.rows.ids.tolist()
+        ids = pd.Index(names, dtype="string", name="id")
         counts = _occurrences(role, ids, samples, len(examples))
 
         def scored(prefix: str) -> measures.Metrics:

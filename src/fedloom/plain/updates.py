@@ -129,7 +129,7 @@ def unwrapped(state: State, layout: Layout) -> State:
 
 def layout_of(state: State) -> Layout:
     """Where no model says what is trained. Counters follow; index tables and masks stay out."""
-    parameters, buffers = [], []
+    parameters, buffers = list[TensorShape](), list[TensorShape]()
     dense = storable({n: t for n, t in state.items() if t.layout == torch.strided})
     for name, tensor in sorted(dense.items()):
         shape = TensorShape(name=name, shape=tensor.shape)

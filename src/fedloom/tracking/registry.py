@@ -113,7 +113,7 @@ def promote(
     """Moves the alias to the summary's model, or says why it stays. `force` skips the judging."""
     name, alias, holder = version.name, str(settings.alias), None
     if number := holder_of(client, name, alias):
-        hash = client.get_model_version(name, number).tags.get(_HASH)
+        hash = hash_of(client.get_model_version(name, number))
         holder = promotion.Holder(f"models:/{name}/{number}", hash)
     reason = None if force else promotion.objection(summary, holder, settings.require)
     is_new = summary.model_hash != summary.start_hash
@@ -128,6 +128,11 @@ def promote(
     if is_new:
         client.set_model_version_tag(name, version.version, _STAYED + alias, reason)
     return f"@{alias} {f'stays at {holder.uri}' if holder else 'is not set'}: {reason}."
+
+
+def hash_of(version: "ModelVersion") -> str | None:
+    """None if fedloom did not register it."""
+    return dict[str, str](version.tags).get(_HASH)
 
 
 def holder_of(client: "MlflowClient", name: str, alias: str) -> str | None:
