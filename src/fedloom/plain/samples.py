@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fedloom.data import ids as id_rule
 from fedloom.data import sources
+from fedloom.data.read import text
 from fedloom.errors import InputError
 from fedloom.methods import blinding, routing
 from fedloom.names import listed, party_title
@@ -92,7 +93,9 @@ def route(
     held = read_table(samples.path, "The map of samples", "site")
     if held.empty:
         raise InputError("The map of samples is empty. Give register_ids the ID column.")
-    sample_map, ids = _mapped({str(s): own["id"].unique() for s, own in held.groupby("site")})
+    sample_map, ids = _mapped(
+        {str(s): own["id"].unique().tolist() for s, own in held.groupby("site")}
+    )
     sent = artifacts.by_site(((artifacts.site_of(g), g.path) for g in gradients), "gradients")
     if strangers := [site for site in sent if site not in ids]:
         raise InputError(f"The map of samples has {listed(ids)}, and no site {listed(strangers)}.")
@@ -115,12 +118,13 @@ def route(
     means = sums / np.where(total > 0, total, 1)[:, None]
     parts = []
     for (site, names), places in zip(ids.items(), sample_map.positions, strict=True):
-        part = pd.DataFrame(means[places], pd.Index(names, name="id"), columns)
+        part = pd.DataFrame(means[places], columns=columns)
+        part.insert(0, "id", names)
         if site in sent:
             mine = own[site] if site in own else _gradients(site, sent[site], names, counts=False)
             part = part.join(mine.add_prefix(OWN))
-        parts.append(part.assign(weight=total[places], site=site).reset_index())
-    table = pd.concat(parts).sort_values(["site", "id"])
+        parts.append(part.assign(weight=total[places], site=site).sort_values("id"))
+    table = pd.concat(parts)
     table[["site", *table.columns.drop("site")]].to_parquet(routed.path, index=False)
     figures = {"samples": sample_map.samples, "routed": int((total > 0).sum())}
     routed.metadata.update(figures)
@@ -138,7 +142,8 @@ def read_table(path: str, what: str, *needed: str, site: str | None = None) -> p
         raise InputError(f"{what} has {listed(table.columns)}, and no column {listed(missing)}.")
     if table["id"].isna().any():
         raise InputError(f"{what} has a row with no ID.")
-    return table.assign(id=[id_rule.canonical(str(name)) for name in table["id"].tolist()])
+    written = text.as_text(text.of_series(table["id"]))
+    return table.assign(id=text.mended(written, id_rule.IRREGULAR, id_rule.canonical).to_pandas())
 
 
 def _gradients(site: str, path: str, ids: Any, *, counts: bool = True) -> pd.DataFrame:
@@ -150,11 +155,12 @@ def _gradients(site: str, path: str, ids: Any, *, counts: bool = True) -> pd.Dat
         raise InputError(f"{what} needs rows of `id` and numbers, none named site or weight.")
     if counts and not np.isfinite(table.to_numpy(np.float64, na_value=np.nan)).all():
         raise InputError(f"{what} holds NaN or infinity.")
-    if not table.index.is_unique:
-        raise InputError(f"{what} repeats an ID.")
-    if unknown := (~table.index.isin(ids)).sum():
+    places = ids.get_indexer(table.index)
+    if unknown := (places < 0).sum():
         raise InputError(f"{what} has {unknown:,} IDs that the map does not give that site.")
-    return table.astype(np.float64).reindex(ids)
+    if np.bincount(places).max() > 1:
+        raise InputError(f"{what} repeats an ID.")
+    return table.astype(np.float64).set_axis(places).reindex(range(len(ids)))
 
 
 def _mapped(ids: Mapping[str, Any]) -> tuple[routing.SampleMap, dict[str, Any]]:
@@ -164,5 +170,5 @@ def _mapped(ids: Mapping[str, Any]) -> tuple[routing.SampleMap, dict[str, Any]]:
         names = blinding.pseudonyms(b"plain", own)
         order = routing.sorting_order(names)
         registered.append(names[order])
-        ordered[site] = np.asarray(own, object)[order]
+        ordered[site] = pd.Index(np.asarray(own, object)[order], dtype=object)
     return routing.map_samples(registered), ordered

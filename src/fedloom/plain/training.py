@@ -139,12 +139,13 @@ def _corrected(site: str, path: str, ids: Any, own: Any, classes: int) -> tuple[
 
 
 def _of_rows(site: str, table: pd.DataFrame, ids: Any, what: str) -> pd.DataFrame:
-    if not len(ids) or not ids.isin(table["id"]).all():
+    places = pd.Index(table["id"]).get_indexer(ids)
+    if not len(ids) or (places < 0).any():
         raise InputError(
             f"{party_title(site)} has rows that are not under its name in the {what}. "
             "Give register_ids the same Dataset, with the same site name and ID column."
         )
-    return table.set_index("id").reindex(ids)
+    return table.iloc[places]
 
 
 def _columns(targets: Any) -> list[str]:
