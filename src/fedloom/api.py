@@ -19,8 +19,6 @@ from fedloom.summary import Summary
 from fedloom.tracking import registry
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from fedloom.models.predictor import Predictor
 
 
@@ -29,7 +27,7 @@ class Result(Summary):
 
     folder: Path = Field(exclude=True)
 
-    def predict(self, data: Any, *, explain: bool = False) -> "pd.DataFrame":
+    def predict(self, data: Any, *, explain: bool = False) -> Any:
         """Scores raw rows. A vertical model takes a mapping from site to its rows."""
         return self._predictor.predict(data, explain=explain)
 

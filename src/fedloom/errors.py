@@ -29,6 +29,10 @@ class ChangedError(InputError):
     """The job or a site's data is not what this training started with."""
 
 
+class UnfitError(InputError):
+    """The user's model or hooks cannot work with a site's rows, as shows before it first trains."""
+
+
 class ExchangeError(FedloomError):
     """The exchange could not be read or written."""
 

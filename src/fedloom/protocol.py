@@ -7,6 +7,7 @@ from enum import Enum, StrEnum, auto
 from fedloom.config.federation import Federation, ModeName
 from fedloom.names import COORDINATOR
 
+LOCAL = "local"  # the payload in which a site keeps its local layers, sealed to itself
 STOP = -1  # what `next_round` answers when no round is left
 
 

@@ -13,6 +13,17 @@ from fedloom.methods.paired import Contest
 from fedloom.methods.slices import Slice
 from fedloom.methods.weighting.verdicts import Standing
 
+# By `Summary.task`. The first is the one that sites are compared by.
+MAIN_METRICS = {
+    "classification": ("accuracy", "auc"),
+    "regression": ("rmse", "r2"),
+    "multilabel": ("f1", "auc", "accuracy"),
+    "segmentation": ("dice", "accuracy"),
+    "survival": ("concordance",),
+    "multioutput": ("r2", "mae"),
+    "custom": ("loss",),
+}
+
 
 class SiteSummary(Frozen):
     rows: int
@@ -29,6 +40,8 @@ class SiteSummary(Frozen):
     metrics: Metrics = Field(default_factory=dict)  # of the published model, on its held-out rows
     alone: Metrics = Field(default_factory=dict)  # of a model that it trained alone, on the same
     together: Literal["better", "worse"] | None = None  # than that, if beyond chance
+    personal: Metrics = Field(default_factory=dict)  # of its tuned copy, on its held-out rows
+    personalised: bool = False  # it keeps that copy
     gain: float | None = None  # by how much the loss is lower together, paired row by row
     gain_interval: Interval | None = None
     notes: tuple[str, ...] = ()
@@ -129,5 +142,6 @@ class Summary(Frozen):
 
 def headline(metrics: Metrics) -> str:
     """The two or three figures that say most, as in "accuracy 0.82, auc 0.89"."""
-    shown = [name for name in ("accuracy", "auc", "r2", "mae") if metrics.get(name) is not None]
+    names = ("dice", "concordance", "f1", "accuracy", "auc", "r2", "mae")
+    shown = [name for name in names if metrics.get(name) is not None]
     return ", ".join(f"{name} {metrics[name]:.4g}" for name in (*shown, "loss") if name in metrics)

@@ -10,8 +10,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fedloom.models.card import SITES
 from fedloom.results.tracked import UnregisteredError
-from fedloom.summary import Summary, headline
+from fedloom.summary import MAIN_METRICS, Summary, headline
 from fedloom.tracking.report import words
 
 
@@ -64,6 +65,12 @@ def show(summary: Summary, folder: Path | None, *, as_json: bool) -> None:
                 f"Site '{name}' alone: {headline(site.alone)}. Together: {headline(site.metrics)}, "
                 f"which is {site.together or 'not clearly different'}."
             )
+        if site.personal:
+            verdict = "keeps its tuned copy" if site.personalised else "keeps the shared model"
+            out.print(
+                f"Site '{name}' {verdict}. Tuned: {headline(site.personal)}. "
+                f"Shared: {headline(site.metrics)}."
+            )
         if site.rounds_absent:
             reason = site.absences.get(site.rounds_absent[-1])
             missed = f"Site '{name}' missed {len(site.rounds_absent)} of {summary.rounds} rounds"
@@ -74,6 +81,8 @@ def show(summary: Summary, folder: Path | None, *, as_json: bool) -> None:
         folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
         report = folder / "report.html"
         out.print(f"Report: {report}" if report.exists() else f"Results: {folder}")
+        if (folder / SITES).is_dir():
+            out.print(f"Sites' own models: {folder / SITES}")
     if tracked := summary.mlflow:
         alias = f" (@{tracked.alias})" if tracked.alias else ""
         out.print(f"Model:  {tracked.model_uri or 'each site keeps its own part'}{alias}")
@@ -85,7 +94,7 @@ def show(summary: Summary, folder: Path | None, *, as_json: bool) -> None:
 
 
 def _sites(summary: Summary) -> Table:
-    figure = "accuracy" if summary.task == "classification" else "mae"
+    figure = "mae" if summary.task == "regression" else MAIN_METRICS[summary.task][0]
     table = plain_table("site", "rows", "weight", "trust", f"held-out {figure}", "standing")
     for name, site in summary.sites.items():
         value = site.metrics.get(figure)

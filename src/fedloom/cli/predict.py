@@ -15,7 +15,9 @@ def predict(
     model: Annotated[
         str, Argument(help="A run folder, runs/<name> for the newest, or models:/...")
     ],
-    out: Annotated[Path, Option("--out", "-o", help="The CSV file to write.")],
+    out: Annotated[
+        Path, Option("--out", "-o", help="The file to write: CSV, or .npy for an array.")
+    ],
     data: Annotated[str | None, Argument(help="The raw rows to score, or file.py:loader.")] = None,
     sites: Annotated[
         list[str] | None,
@@ -29,7 +31,7 @@ def predict(
     from fedloom.config import hooks
     from fedloom.config.files import FileFormat
     from fedloom.config.values import is_hook
-    from fedloom.data.predictions import write_csv
+    from fedloom.data.predictions import write_array, write_csv
 
     if bool(data) == bool(sites):
         raise InputError("Give DATA or, for a vertical model, --site NAME=FILE for each site.")
@@ -40,8 +42,9 @@ def predict(
     if data and is_hook(data) and not Path(data).exists():
         folder = str(Path.cwd())
         source = partial(hooks.call, hooks.resolve(data, folder), site=None, folder=folder)
-    table = load_model(model).predict(source, FileFormat.parse(options or ()), explain=explain)
-    write_csv(table, out)
+    is_csv, format = out.suffix.lower() != ".npy", FileFormat.parse(options or ())
+    table = load_model(model).predict(source, format, explain=explain, as_table=is_csv)
+    (write_csv if is_csv else write_array)(table, out)
     typer.echo(f"Wrote {len(table):,} predictions to {out}.", err=True)
 
 

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from fedloom import limits
 from fedloom.config.files import FileFormat
 from fedloom.config.kubernetes import Kubernetes
-from fedloom.config.learning import Aggregation, Model, Recipe, Task, Training
+from fedloom.config.learning import OF_ONE_LABEL, Aggregation, Model, Recipe, Task, Training
 from fedloom.config.reporting import ReportBy, Threshold
 from fedloom.config.values import Hook, Name, Seconds, Source, Text, Texts, is_hook
 from fedloom.errors import InputError
@@ -80,6 +80,7 @@ class Federation(Frozen):
     mode: ModeName = "horizontal"
     task: Task = "classification"
     label: Text | None = None
+    labels: Texts = Field((), max_length=limits.MAX_COLUMNS)  # where `label` is a list
     classes: dict[Text, Texts] = Field({}, max_length=limits.MAX_CLASSES)  # the labels of each
     id: Text | None = None
     ignore: Texts = ()
@@ -97,6 +98,7 @@ class Federation(Frozen):
     test: Source | None = None
     start_from: Text | None = None
     compare_alone: bool = False
+    personalise: bool = False
     folds: int | None = Field(None, ge=2, le=20)
     threshold: Threshold = Field(default_factory=Threshold)
     report_by: ReportBy = Field(default_factory=dict)
@@ -130,6 +132,22 @@ class Federation(Frozen):
         if isinstance(keys, dict) and keys.get("mode") == "vertical":
             return {"weighting": "equal", **keys}
         return keys
+
+    @model_validator(mode="before")
+    @classmethod
+    def _several_labels(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and isinstance(names := keys.get("label"), list | tuple):
+            return keys | (
+                {"label": names[0]} if len(names) == 1 else {"label": None, "labels": names}
+            )
+        return keys
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_test_without_a_whole_model(cls, keys: Any) -> Any:
+        training = keys.get("training") if isinstance(keys, dict) else None
+        is_split = isinstance(training, dict | Training) and dict(training).get("local")
+        return keys | {"test": None} if is_split else keys
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -204,12 +222,59 @@ class Federation(Frozen):
             raise ValueError(f"report_by cannot take '{own[0]}', the label or the ID")
         return self
 
+    @model_validator(mode="after")
+    def _suits_its_task(self) -> Self:
+        if self.labels and (self.label or len({*self.labels, self.id}) <= len(self.labels)):
+            raise ValueError("label lists a column twice, or the one that id names")
+        if self.personalise and not self.validation:
+            raise ValueError("personalise needs held-out rows to judge by, so validation over 0")
+        if self.training.local and self.mlflow.alias:
+            raise ValueError("with training.local, there is no shared model for mlflow.alias")
+        if self.task == "custom" and not self.training.loss:
+            raise ValueError("task: custom needs training.loss")
+        if self.labels and self.task == "classification" and not self.training.loss:
+            raise ValueError("several labels need task: multilabel, regression or survival")
+        if self.task == "survival" and (self.label or len(self.labels) not in (0, 2)):
+            raise ValueError("task: survival needs label: [TIME, EVENT]")
+        if self.task == "multilabel" and self.label:
+            raise ValueError("task: multilabel needs label to list two or more columns")
+        if self.task == "segmentation" and (self.label or self.labels):
+            raise ValueError(
+                "task: segmentation takes its masks from arrays or a loader, not label"
+            )
+        if not self.has_one_label and (obstacle := self.against_shaped_target):
+            what = "several labels" if self.task in OF_ONE_LABEL else f"task: {self.task}"
+            raise ValueError(f"{obstacle} needs one label a row, and cannot go with {what}")
+        return self
+
+    @property
+    def has_site_copies(self) -> bool:
+        """Whether each site ends with a model of its own."""
+        return self.personalise or bool(self.training.local)
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return self.labels or ((self.label,) if self.label else ())
+
+    @property
+    def against_shaped_target(self) -> str | None:
+        keys = {
+            f"mode: {self.mode}": self.uses_ids,
+            "model: trees": self.model.type == "trees",
+            "classes": self.classes,
+            "threshold": self.threshold != Threshold(),
+            "report_by": self.report_by,
+            "folds": self.folds,
+        }
+        return next((key for key, given in keys.items() if given), None)
+
     def _foreign_keys(self) -> dict[str, object]:
         """The keys that belong to other modes, and whether each is set."""
         foreign: dict[str, object] = {}
         if self.uses_ids:
             # These modes train on labels and row weights that a user's loss would not see.
             foreign |= {"training.loss": self.training.loss, "training.fit": self.training.fit}
+            foreign |= {"training.local": self.training.local, "personalise": self.personalise}
         if self.mode == "vertical":
             return foreign | {
                 "model: trees": any(self.model_of(site).type == "trees" for site in self.sites),
@@ -235,7 +300,7 @@ class Federation(Frozen):
     @property
     def suits_trees(self) -> bool:
         """Whether no key but `model` speaks against them."""
-        return self.has_global_model and not self._keys_of_networks()
+        return self.has_global_model and self.has_one_label and not self._keys_of_networks()
 
     @property
     def may_grow_trees(self) -> bool:
@@ -256,7 +321,8 @@ class Federation(Frozen):
 
     @property
     def has_one_label(self) -> bool:
-        return self.task in ("classification", "regression")
+        """As far as the file says. Arrays and loaders may show otherwise in set-up."""
+        return self.task in OF_ONE_LABEL and not self.labels
 
     @property
     def reports_in_full(self) -> bool:
@@ -311,6 +377,7 @@ class Federation(Frozen):
             self.has_global_model
             and self.model.is_linear
             and self.training.is_default
+            and self.has_one_label
             # The other ways, and the ablation rule, compare models that sites have trained.
             and self.aggregation.type == "mean"
             and self.weighting != "ablation"

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from fedloom import limits
-from fedloom.config.values import Hook, Text, is_hook
+from fedloom.config.values import Hook, Text, Texts, is_hook
 from fedloom.frozen import Frozen
 from fedloom.methods import schedule
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "multilabel", "segmentation", "survival", "custom"]
+OF_ONE_LABEL = ("classification", "regression")  # unless the data has more
 ModelType = Literal["trees", "additive", "linear", "mlp", "custom"]
 Family = Literal["networks", "trees"]
 OPTIMIZERS = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop"}
@@ -119,6 +120,9 @@ class Training(Frozen):
     loss: Hook | None = None
     metrics: Hook | None = None
     fit: Hook | None = None
+    local: Texts | None = Field(
+        None, min_length=1, max_length=1000
+    )  # layers that stay at the sites
 
     @field_validator("optimizer")
     @classmethod

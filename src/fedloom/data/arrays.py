@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fedloom import limits
-from fedloom.data import ids
-from fedloom.data.labels import Labelled, Labels
+from fedloom.data import ids, shaped
+from fedloom.data.labels import Labelled
 from fedloom.data.rows import Indices, Mask, Request
 from fedloom.data.schema import FeatureProfile, Features, Form
 from fedloom.errors import InputError
@@ -113,7 +113,8 @@ def load_npz(content: bytes, where: str) -> dict[str, Array]:
 
 
 def array_rows(arrays: dict[str, Array], request: Request, where: str) -> ArrayRows:
-    needed = {"x": request.label_required or "y" not in arrays, "y": request.label_required}
+    needs_y = request.label_required and not request.own_loss
+    needed = {"x": request.label_required or "y" not in arrays, "y": needs_y}
     for name, required in (needed | {"id": request.id_required}).items():
         if required and name not in arrays:
             raise InputError(f"{where}: no array '{name}'. Save it with numpy.savez({name}=...).")
@@ -126,11 +127,16 @@ def array_rows(arrays: dict[str, Array], request: Request, where: str) -> ArrayR
     x = arrays.get("x", np.empty((count, 0)))
     _require_numbers(x, where)
     written, canonical = read_ids(arrays.get("id"), request, where)
+    labels = None
+    if "y" in arrays and not request.only_scored:
+        labels = shaped.of_array(request, arrays["y"])
+    elif request.label_required:
+        labels = shaped.of_nothing(request, count)
     return ArrayRows(
         owner=request.owner,
         count=count,
         x=x[:, None] if x.ndim == 1 else x,
-        labels=Labels.of_array(request, arrays["y"]) if "y" in arrays else None,
+        labels=labels,
         ids=canonical,
         written_ids=written,
     )

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from fedloom import limits
 from fedloom.data import spelling
 from fedloom.data.rows import Floats, Indices, Mask, Request
-from fedloom.data.schema import MAX_MAGNITUDE, MAX_TEXT, Features, Target, TargetProfile, tails
+from fedloom.data.schema import (
+    MAX_MAGNITUDE,
+    MAX_TEXT,
+    Features,
+    Target,
+    TargetProfile,
+    shapes,
+    tails,
+)
 from fedloom.errors import InputError
 from fedloom.names import listed
 
@@ -54,7 +62,8 @@ class Labels:
         if y.ndim == 0 or y.size != len(y):
             raise InputError(
                 f"{request.owner} has labels of shape {y.shape}. Each row needs one label: a "
-                "class, not its one-hot form, or a number."
+                "class, not its one-hot form, or a number. For other targets, set task to "
+                "multilabel, segmentation or survival, or give a loss as training.loss."
             )
         y = y.reshape(-1)
         if y.dtype.kind not in "biufUS" or (request.task == "regression" and y.dtype.kind in "US"):
@@ -85,6 +94,20 @@ class Labels:
     def digest(self) -> bytes:
         own = self.by_case or self
         return hashlib.sha256(json.dumps(own.names).encode() + own.values.tobytes()).digest()
+
+    @property
+    def source(self) -> Any:
+        """Of targets that have a shape."""
+        return None
+
+    @property
+    def wild(self) -> Mask:
+        is_number = self.names is None
+        return (
+            tails.wild(self.values, of_label=True)
+            if is_number
+            else np.zeros_like(self.values, bool)
+        )
 
     def take(self, indices: Indices) -> Self:
         by_case = self.by_case and self.by_case.take(indices)
@@ -120,6 +143,8 @@ class Labels:
         return TargetProfile(counts=counts, textual=self.textual, cased=cased)
 
     def encoded(self, target: Target) -> Floats:
+        if target.shaped:
+            shapes.require_fit(self.owner, None, target)
         if self.names is None:
             return (self.values - target.mean) / target.deviation
         names = target.classes + target.left_out
@@ -200,9 +225,11 @@ class Labelled:
 
     @property
     def wild_labels(self) -> Mask:
-        if self.labels is None or self.labels.names is not None:
-            return np.zeros(self.count, bool)
-        return tails.wild(self.labels.values, of_label=True)
+        return self.labels.wild if self.labels else np.zeros(self.count, bool)
+
+    @property
+    def shaped_targets(self) -> Any:
+        return self.labels and self.labels.source
 
     def recoded(self, classes: Mapping[str, Sequence[str]]) -> Self:
         if not (classes and self.labels):

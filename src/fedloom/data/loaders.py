@@ -2,13 +2,15 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fedloom.data import shaped
 from fedloom.data.arrays import Array, Identified, read_ids
 from fedloom.data.labels import Labels
 from fedloom.data.rows import Indices, Mask, Request
@@ -34,6 +36,22 @@ class Subset(Sequence[Any]):
     @property
     def collate(self) -> Any:
         """Missing here if it is missing there."""
+        return self.dataset.collate
+
+
+@dataclass(frozen=True)
+class _WithoutTargets:
+    dataset: Any
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, position: int) -> tuple[Any, None]:
+        item = self.dataset[position]
+        return item[0] if isinstance(item, tuple | list) else item, None
+
+    @property
+    def collate(self) -> Any:
         return self.dataset.collate
 
 
@@ -72,10 +90,10 @@ class LoaderRows(Identified):
         return dataset
 
     def _sample_digest(self) -> bytes:
-        content = hashlib.sha256()
+        content, parts = hashlib.sha256(), 1 + (self.shaped_targets is not None)
         for position in _sample(self.count):
-            for leaf in _leaves(self.dataset[position][0]):
-                content.update(leaf)
+            for leaf in _leaves(self.dataset[position][:parts]):
+                content.update(leaf.tobytes())
         return content.digest()
 
 
@@ -87,22 +105,24 @@ def loader_rows(loader: Callable[[], Any], request: Request) -> LoaderRows:
             dataset = _ReadOnce(dataset)
         if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
             raise InputError(f"{where}: it returned a {type(dataset).__name__}, not a Dataset.")
-        y = _labels(dataset, where)
+        given, count = getattr(dataset, "ids", None), len(dataset)
+        if count and (request.own_loss or request.only_scored) and _is_bare(dataset[0]):
+            dataset = _WithoutTargets(dataset)
+        labels = None if request.only_scored else _labels(dataset, request, where)
     except FedloomError:
         raise
     except Exception as error:
         raise InputError(f"{where}: it raised {type(error).__name__}.", str(error)) from error
-    given = getattr(dataset, "ids", None)
     if given is None and request.id_required:
         raise InputError(f"{where}: id is set, so the dataset needs an attribute ids.")
     written, canonical = read_ids(None if given is None else _array(given), request, where)
-    if canonical is not None and len(canonical) != len(y):
-        raise InputError(f"{where}: the dataset has {len(y):,} rows but {len(canonical):,} ids.")
+    if canonical is not None and len(canonical) != count:
+        raise InputError(f"{where}: the dataset has {count:,} rows but {len(canonical):,} ids.")
     return LoaderRows(
         owner=request.owner,
-        count=len(y),
+        count=count,
         dataset=dataset,
-        labels=Labels.of_array(request, y),
+        labels=labels,
         ids=canonical,
         written_ids=written,
     )
@@ -114,20 +134,65 @@ def _is_stream(dataset: Any) -> bool:
     return "IterableDataset" in kinds or isinstance(dataset, Iterator)
 
 
-def _labels(dataset: Any, where: str) -> Array:
-    def label(position: int) -> Array:
-        item = dataset[position]
-        if not isinstance(item, tuple | list) or len(item) != 2:
+def _labels(dataset: Any, request: Request, where: str) -> Labels:
+    def target(position: int) -> Any:
+        if not _is_pair(item := dataset[position]):
             raise InputError(f"{where}: each item of the dataset must be a pair (x, y).")
-        return _array(item[1]).squeeze()
+        return item[1]
 
     count = len(dataset)
+    first = target(0) if count else 0
+    every = chain([first][:count], map(target, range(1, count)))
+    if first is None and request.own_loss:
+        return shaped.of_nothing(request, count)
+    if (array := _as_one_array(first, request)) is None or shaped.is_shaped(request, array.shape):
+        return _shaped_labels(every, count, request)
     if (targets := getattr(dataset, "targets", None)) is not None and len(targets) == count:
         # A target transform makes the items differ from the list, and the items are what counts.
         listed = _array(targets)
-        if all(np.array_equal(listed[i].squeeze(), label(i)) for i in _sample(count)):
-            return listed
-    return np.array([label(position) for position in range(count)])
+        pairs = ((listed[i].squeeze(), _array(target(i)).squeeze()) for i in _sample(count))
+        if all(np.array_equal(*pair) for pair in pairs):
+            return Labels.of_array(request, listed)
+    return Labels.of_array(request, np.array([_array(y).squeeze() for y in every]))
+
+
+def _shaped_labels(targets: Iterator[Any], count: int, request: Request) -> Labels:
+    """They stay in the dataset, which may flip or crop each with its input."""
+    forms = set()
+
+    def blocks() -> Iterator[Array | None]:
+        for target in targets:
+            forms.add(tuple(leaf.shape for leaf in _leaves(target)))
+            array = _as_one_array(target, request)
+            yield None if array is None else array[None]
+
+    labels = shaped.of_blocks(request, blocks(), count)
+    if labels.form.shape is not None:
+        return replace(labels, stack=_stacked)
+    return replace(labels, stack=list if len(forms) == 1 else tuple)
+
+
+def _stacked(targets: list[Any]) -> Array:
+    return np.stack([_array(target) for target in targets])
+
+
+def _as_one_array(target: Any, request: Request) -> Array | None:
+    """None for parts that the user's loss takes apart, as it would after a DataLoader."""
+    is_pair_of_numbers = request.task == "survival" or not request.own_loss
+    if isinstance(target, Mapping) or (isinstance(target, tuple) and not is_pair_of_numbers):
+        return None
+    try:
+        return _array(target)
+    except ValueError:  # its parts differ in shape
+        return None
+
+
+def _is_bare(item: Any) -> bool:
+    return not isinstance(item, tuple | list) or len(item) == 1
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2
 
 
 def _sample(count: int) -> list[int]:
@@ -144,11 +209,11 @@ def _array(value: Any) -> Array:
     return np.asarray(array.tolist()) if array.dtype == object else array
 
 
-def _leaves(value: Any) -> Iterator[bytes]:
+def _leaves(value: Any) -> Iterator[Array]:
     if isinstance(value, Mapping):
         value = [value[name] for name in sorted(value)]
     if isinstance(value, tuple | list):
         for inner in value:
             yield from _leaves(inner)
     elif (array := _array(value)).dtype != object:  # an object's bytes are only its address
-        yield array.tobytes()
+        yield array

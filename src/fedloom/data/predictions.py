@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,12 +20,16 @@ from fedloom.data.read import text
 from fedloom.data.schema import Target
 from fedloom.errors import InputError
 from fedloom.methods.decisions import Cut
+from fedloom.methods.tasks import Shaped
 
+_MOST_COLUMNS = 16_000  # a spreadsheet holds little more
 _FORMULA = r"^(\s*[=@]|\s*[+-]\s*\S|[\t\r])"
 
 
 def frame(scores: NDArray[Any], target: Target, cut: Cut | None = None) -> pd.DataFrame:
     """`scores` has `target.outputs` logits per row, or the standardised value."""
+    if target.shaped:  # its network has made predictions of them already
+        return _of_shaped(scores, target.shaped)
     scores = np.asarray(scores, np.float64).reshape(len(scores), target.outputs)
     if target.task == "regression":
         return pd.DataFrame({"prediction": scores[:, 0] * target.deviation + target.mean})
@@ -38,11 +43,35 @@ def frame(scores: NDArray[Any], target: Target, cut: Cut | None = None) -> pd.Da
     return pd.DataFrame({"prediction": _classes(target).take(chosen), **table})
 
 
+def _of_shaped(values: NDArray[Any], shaped: Shaped) -> pd.DataFrame:
+    flat = values.reshape(len(values), -1)
+    if names := shaped.predicted_columns:
+        columns = list(flat.T.astype(np.float64))
+        answers = [(x > 0.5).astype(int) for x in columns if shaped.task == "multilabel"]
+        return pd.DataFrame(dict(zip(names, answers + columns, strict=True)))
+    if flat.shape[1] > _MOST_COLUMNS:
+        raise InputError(
+            f"A row has {flat.shape[1]:,} outputs, too many for CSV. Write a .npy file."
+        )
+    places = np.ndindex(values.shape[1:])
+    return pd.DataFrame(flat, columns=["_".join(map(str, ("output", *at))) for at in places])
+
+
+def write_array(values: NDArray[Any] | pd.DataFrame, path: Path) -> None:
+    if isinstance(values, pd.DataFrame):
+        raise InputError(f"This model's predictions are a table. Write a .csv file, not {path}.")
+    _replace(path, lambda stream: np.save(stream, values))
+
+
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Writes all or nothing. A text that a spreadsheet would run gains a leading apostrophe."""
+    _replace(Path(path), lambda stream: _write(frame, stream))
+
+
+def _replace(path: Path, write: Callable[[BinaryIO], None]) -> None:
     try:
-        with files.replacing(Path(path)) as stream:
-            _write(frame, stream)
+        with files.replacing(path) as stream:
+            write(stream)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
 

@@ -36,6 +36,16 @@ class Request:
     partition: tuple[str, ...] = ()  # the columns that a part has in its folder's name
     expected: Features | None = None  # a trained model's columns, which fix the kinds
     env_prefix: str = "DATA_"
+    labels: tuple[str, ...] = ()  # in place of `label`
+    own_loss: bool = False  # which may take any targets, or none
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return self.labels or ((self.label,) if self.label else ())
+
+    @property
+    def only_scored(self) -> bool:
+        return self.expected is not None and not self.label_required
 
     @cached_property
     def own_missing(self) -> tuple[str, ...]:
@@ -82,6 +92,12 @@ class Rows(Protocol):
 
     @property
     def wild_labels(self) -> Mask: ...
+
+    @property
+    def shaped_targets(self) -> Any:
+        """An array of them, or None where the inputs stand in. For a loader, a function that makes
+        a batch of its items' targets: an array, a list to be collated, or a tuple that cannot be.
+        """
 
     @property
     def has_label(self) -> bool: ...

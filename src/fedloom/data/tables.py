@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,13 +13,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from fedloom import limits
 from fedloom.config.files import EVERY_COLUMN
-from fedloom.data import columns, ids, spelling
+from fedloom.config.learning import OF_ONE_LABEL
+from fedloom.data import columns, ids, shaped, spelling
 from fedloom.data.columns import Cells, Numbers
 from fedloom.data.labels import Labelled, Labels
 from fedloom.data.read import strays, text
 from fedloom.data.read.cells import interpreted
 from fedloom.data.read.grid import Grid, kinds
-from fedloom.data.rows import Indices, Inputs, Mask, Request
+from fedloom.data.rows import Floats, Indices, Inputs, Mask, Request
 from fedloom.data.schema import (
     Column,
     ColumnProfile,
@@ -31,6 +32,10 @@ from fedloom.data.schema import (
 )
 from fedloom.data.spelling import key, value_key
 from fedloom.errors import InputError
+
+_FLAGS = dict.fromkeys(("0", "no", "n", "false", "f"), 0) | dict.fromkeys(
+    ("1", "yes", "y", "true", "t"), 1
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +139,9 @@ def _interpreted(grid: Grid, request: Request) -> TableRows:
     strays.refuse_totals_by_name(grid)
     names = {key(name): name for name in grid.columns}
     id_name = grid.id = names.pop(key(request.id or ""), None)
-    label_name = names.pop(key(request.label or ""), None)
+    is_shaped = bool(request.labels) or request.task not in OF_ONE_LABEL
+    labelled = [names.pop(key(name)) for name in request.label_names if key(name) in names]
+    label_name = labelled[0] if labelled and not is_shaped else None
     fixed: dict[str, Kind] = dict.fromkeys(grid.categorical, "category")
     fixed |= kinds(request)
     wanted = {name: fixed.get(folded) for folded, name in names.items()}
@@ -144,12 +151,15 @@ def _interpreted(grid: Grid, request: Request) -> TableRows:
     target = features.pop(label_name or "", None)
     strays.refuse_totals_by_sum(grid, features)
     written, canonical = _ids(grid, id_name) if id_name else (None, None)
+    labels = _labels(grid, label_name, target, request) if label_name else None
+    if is_shaped and request.label_required:
+        labels = _label_columns(grid, labelled, request)
     return TableRows(
         owner=request.owner,
         request=request,
         count=len(grid.lines),
         columns=features,
-        labels=_labels(grid, label_name, target, request) if label_name else None,
+        labels=labels,
         written_ids=written,
         ids=canonical,
         remarks=tuple(grid.notes),
@@ -177,6 +187,32 @@ def _labels(grid: Grid, name: str, target: Cells | None, request: Request) -> La
         reason = "the other labels are numbers. Correct this one, or list it under format.missing."
         raise grid.error(name, row, reason)
     return labels
+
+
+def _label_columns(grid: Grid, names: list[str], request: Request) -> Labels:
+    if not names:
+        return shaped.of_nothing(request, len(grid.lines))
+    flags = {"multilabel": names, "survival": names[1:]}.get(request.task, [])
+    numbers = interpreted(grid, {name: "number" for name in names if name not in flags}, request)
+    values = {name: cells.at() for name, cells in numbers.items() if isinstance(cells, Numbers)}
+    values |= {name: _flags(grid, name, request) for name in flags}
+    if request.task == "survival" and (early := values[names[0]] < 0).any():
+        raise grid.error(names[0], int(np.argmax(early)), "a time cannot be under 0.")
+    table = np.column_stack([values[name] for name in names])
+    return shaped.of_columns(request, table)
+
+
+def _flags(grid: Grid, name: str, request: Request) -> Floats:
+    distinct, codes = text.coded(grid.columns[name])
+    labels = Labels.of_classes(replace(request, label=name), distinct.to_pylist(), codes)
+    known = [_FLAGS.get(value_key(word), -1) for word in labels.names or ()]
+    values: Floats = np.array([*known, np.nan])[
+        np.nan_to_num(labels.values, nan=-1).astype(np.intp)
+    ]
+    if (values < 0).any():
+        order = " The time comes first in label, and then the event." * (request.task == "survival")
+        raise grid.error(name, int(np.argmax(values < 0)), f"expected 0 or 1, or no or yes.{order}")
+    return values
 
 
 def _ids(grid: Grid, name: str) -> tuple[pa.Array, pa.Array]:
@@ -213,7 +249,7 @@ def _joined(parts: dict[str, TableRows], request: Request) -> TableRows:
         request=request,
         count=sum(map(len, parts.values())),
         columns=features,
-        labels=Labels.joined(request, labels) if labels else None,
+        labels=type(labels[0]).joined(request, labels) if labels else None,
         ids=pa.concat_arrays([part.ids for part in identified]) if identified else None,
         written_ids=pa.concat_arrays([p.written_ids for p in identified]) if identified else None,
         remarks=first.remarks,

@@ -291,9 +291,19 @@ class Leads(Frozen):
     over_alone: Paired | None
 
 
+class Personal(Frozen):
+    """The best copy of a round's model that a site has tuned, on its held-out rows."""
+
+    kept: bool
+    figures: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")], Sum | None] = Field(
+        max_length=100
+    )
+
+
 class Evaluation(Scored):
     alone: ShownTally | Tally | None = None
     leads: dict[int, Leads] = Field(default_factory=dict, max_length=2)  # by round
+    personal: dict[int, Personal] = Field(default_factory=dict, max_length=2)  # likewise
     masked: str = ""  # under secure sums: the rest of `held_out`
     slices: str = ""  # the sums that the stop asked for, in base64
     rounds: int  # that the site's copy of the file allowed at the time

@@ -38,6 +38,7 @@ class Tally(Frozen):
     positives: Counts = ()  # histograms of the log-odds, class after class
     negatives: Counts = ()
     log_losses: tuple[Sum, ...] = Field((), max_length=limits.MAX_CLASSES)  # by class
+    totals: tuple[Sum, ...] = Field((), max_length=limits.MAX_CLASSES)  # of `methods.tasks`
 
     @property
     def loss(self) -> float:
@@ -116,7 +117,7 @@ def pooled(parts: Iterable[tuple[Tally, float]]) -> Tally | None:
     }
     lists = {
         field: tuple(np.sum([f * np.array(getattr(p, field)) for p, f in counted], 0).tolist())
-        for field in ("support", "correct", "positives", "negatives", "log_losses")
+        for field in ("support", "correct", "positives", "negatives", "log_losses", "totals")
         if all(getattr(part, field) for part, _ in counted)
     }
     weight = sum(factor * part.weight for part, factor in counted)
@@ -135,6 +136,8 @@ def metrics(parts: Iterable[tuple[Tally, float]], deviation: float = 1.0) -> Met
         count = whole.sums.get(COUNT + name, weight)
         shown = name if whole.sums.get(UNPOOLED + name, 1) == 1 else f"{name}_site_mean"
         figures[shown] = whole.sums[name] / count if count else None
+    if whole.totals:
+        return figures
     if not len(support):
         return figures | _regression_metrics(means, deviation)
     seen = support > 0
@@ -152,6 +155,13 @@ def bin_probabilities() -> Array:
     return shares
 
 
+def bins_of(log_odds: Array, bins: int) -> Array:
+    """They are narrowest near even odds and still resolve rare classes, far out."""
+    position = np.arcsinh(log_odds) / np.arcsinh(_FAR_OUT)
+    found: Array = np.clip((position + 1) / 2 * bins, 0, bins - 1).astype(np.int64)
+    return found
+
+
 def _bins(classes: int) -> int:
     return _BINARY_BINS if classes == 2 else _CLASS_BINS
 
@@ -167,11 +177,7 @@ def _classified(scores: Array, labels: Array, classes: int, weights: Array) -> d
     count, bins = _histograms(classes), _bins(classes)
     rated = np.arange(classes - count, classes)
     kept = np.clip(logs[:, rated], -700, -1e-300)
-    # Bins are narrowest near even odds and still resolve rare classes, far out.
-    position = np.arcsinh(kept - np.log(-np.expm1(kept))) / np.arcsinh(_FAR_OUT)
-    cell = (
-        np.clip((position + 1) / 2 * bins, 0, bins - 1).astype(np.int64) + np.arange(count) * bins
-    )
+    cell = bins_of(kept - np.log(-np.expm1(kept)), bins) + np.arange(count) * bins
     positive = truth[:, None] == rated
 
     def counts(index: Array, mass: Array, length: int) -> tuple[float, ...]:

@@ -25,6 +25,7 @@ from fedloom.names import slug
 
 CARD = "fedloom.json"
 RUN_MARKER = "run.json"  # in a run folder, written each time that its training starts
+SITES = "site-models"  # in a run folder, where each site has its own model
 FORMAT = 1
 GLOBAL = "global"  # the name of the only part, outside vertical mode
 
@@ -99,6 +100,13 @@ def find_model(path: Path, *, or_older: bool = False) -> Path:
     marks = [*path.glob(f"*/model/{CARD}"), *path.glob(f"*/{RUN_MARKER}")]
     marks.sort(key=lambda file: file.stat().st_mtime_ns, reverse=True)
     runs = [path / file.relative_to(path).parts[0] for file in marks]
+    newest = runs[0] if runs else path
+    if not (newest / "model").is_dir() and (own := sorted(newest.glob(f"{SITES}/*/model"))):
+        if own[1:]:
+            raise InputError(
+                f"Each site has a model of its own. Name one, such as {own[0].parent}."
+            )
+        return own[0]
     finished = next((run for run in runs if (run / "model" / CARD).is_file()), None)
     if finished is None:
         raise InputError(f"There is no finished training or model in {path}.")

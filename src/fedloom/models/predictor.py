@@ -47,9 +47,16 @@ class Predictor:
         self._explainer = Explainer(folder, self.card)
 
     def predict(
-        self, data: Any, format: FileFormat | None = None, *, explain: bool = False
-    ) -> pd.DataFrame:
+        self,
+        data: Any,
+        format: FileFormat | None = None,
+        *,
+        explain: bool = False,
+        as_table: bool = False,
+    ) -> Any:
         """One row for each of `data`: a DataFrame, an array, a path or a loader.
+
+        It is a DataFrame. A model with an array of outputs gives that array, unless `as_table`.
 
         A model that was trained on a loader also takes a mapping of its arguments to arrays.
 
@@ -72,6 +79,9 @@ class Predictor:
         elif isinstance(data, Mapping):
             raise InputError("This is one global model. It takes one table, not one for each site.")
         rows, scores = self._score(card.GLOBAL, data, format, "The data")
+        shaped = self.card.target.shaped
+        if shaped and not (shaped.predicted_columns or as_table or explain):
+            return scores
         table = predictions.frame(scores, self.card.target, self.card.threshold)
         if explain:
             table = table.join(self._explainer(scores, {card.GLOBAL: (np.arange(len(rows)), rows)}))
@@ -97,6 +107,7 @@ class Predictor:
             label_required=False,
             unique_ids=joined,
             expected=part.features,
+            labels=self.card.target.shaped.names if self.card.target.shaped else (),
         )
         is_array = isinstance(data, np.ndarray)
         rows = (

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from fedloom import modes
 from fedloom.config.federation import Federation
-from fedloom.data.schema import agreement, sums
+from fedloom.data.schema import Target, TargetProfile, agreement, shapes, sums
 from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Registration
@@ -23,14 +23,18 @@ def agree(
     labels = {site: given.target for site, given in registrations.items() if given.target}
     if not labels:
         raise InputError(f"No site has the label '{federation.label}'.")
-    target, notes = agreement.agree_target(
-        labels, federation.task, federation.label, list(federation.classes), total
-    )
+    target, notes = _target(federation, labels, total)
+    if federation.training.local:
+        notes.append(
+            "Under training.local each site has a model of its own. There is no shared one to "
+            "register, or to score on a test set."
+        )
     address = federation.start_from
     earlier = start.find(federation, address) if address else None
     if earlier is not None:
         target = earlier.model.target
         agreement.require_classes(target, labels)
+        shapes.require_start(target, labels, federation.label_names)
     elif address:
         notes.append(f"{address} does not exist yet, so training started cold.")
     if earlier is None and federation.sums_securely and federation.model.type != "custom":
@@ -47,3 +51,17 @@ def agree(
         settings.rules(federation.model, features, target, federation.seed)
         settings.class_weights(federation.model, target, class_rows)
     return start.Agreed(features, target, class_rows, family, earlier, giveaways, (*notes, *more))
+
+
+def _target(
+    federation: Federation, labels: Mapping[str, TargetProfile], total: Sums | None
+) -> tuple[Target, list[str]]:
+    task, own_loss = federation.task, bool(federation.training.loss)
+    if not any(profile.shaped for profile in labels.values()):
+        return agreement.agree_target(
+            labels, task, federation.label, list(federation.classes), total
+        )
+    if obstacle := federation.against_shaped_target:
+        raise InputError(f"The sites' targets have a shape, but {obstacle} needs one label a row.")
+    total = total or sums.added(map(sums.of_target, labels.values()))
+    return shapes.agree(labels, total, task, federation.label_names, own_loss=own_loss)

@@ -14,6 +14,7 @@ from fedloom.methods.metrics import Array, Tally
 from fedloom.methods.paired import GROUP, Paired
 from fedloom.models.card import GLOBAL, ModelCard
 from fedloom.modes import families
+from fedloom.names import COORDINATOR
 from fedloom.parties import central_test
 from fedloom.parties.labelled import LabelledRows, labelled, occurrences
 from fedloom.parties.party import Party
@@ -22,6 +23,8 @@ from fedloom.protocol import Post
 
 log = logging.getLogger("fedloom")
 
+CONSTANTS = ("constant", "constant by mistakes")  # among the rivals' hashes
+
 
 def leads(party: Party, turn: Turn, alone: Array | None) -> dict[int, Leads]:
     """On a site's held-out rows, for the last round and the best before it.
@@ -29,7 +32,9 @@ def leads(party: Party, turn: Turn, alone: Array | None) -> dict[int, Leads]:
     Only `publish` can tell which of the two wins.
     """
     federation, own, start = party.federation, labelled(party), party.index.start_hash
-    if not own.can_score or not (start or turn.holder or alone is not None):
+    if not own.can_score or not (
+        start or turn.holder or alone is not None or party.index.target.shaped
+    ):
         return {}
     mode = modes.learning(federation)
     rivals = _holder_losses(
@@ -43,8 +48,9 @@ def leads(party: Party, turn: Turn, alone: Array | None) -> dict[int, Leads]:
     for round in {turn.round, turn.round if turn.best is None else turn.best}:
         losses = mode.held_out_losses(party, round)
         found[round] = Leads(
-            over={hash: _lead(party, losses, x, weights) for hash, x in rivals.items()},
-            over_alone=None if alone is None else _lead(party, losses, alone),
+            over={hash: lead(party, losses, x, weights) for hash, x in rivals.items()}
+            | _over_constant(party, round),
+            over_alone=None if alone is None else lead(party, losses, alone),
         )
     return found
 
@@ -61,12 +67,26 @@ def test_leads(party: Party, round: int) -> dict[str, Paired | None]:
     index = party.index
     rivals = _holder_losses(party, lambda given: central_test.rows(party, given, index.target))
     if not (rivals or index.start_hash):
-        return {}
+        return _over_constant(party, round)
     learner = families.learner(index.family)
     if index.start_hash:
         rivals[index.start_hash] = learner.on_test(party, 0).losses()
     losses = learner.on_test(party, round).losses()
-    return {hash: _lead(party, losses, rival) for hash, rival in rivals.items()}
+    found = {hash: lead(party, losses, rival) for hash, rival in rivals.items()}
+    return found | _over_constant(party, round)
+
+
+def _over_constant(party: Party, round: int) -> dict[str, Paired | None]:
+    """For targets with a shape. For one label a row, the tally shows it."""
+    if party.index.target.shaped is None:
+        return {}
+    from fedloom.modes.families.networks import learning  # needs torch
+
+    if party.name == COORDINATOR:
+        scoring = learning.on_test(party, round)
+    else:
+        scoring = learning.at_site(party, round).on_held_out()
+    return dict(zip(CONSTANTS, scoring.over_constant(), strict=False))
 
 
 def _holder_losses(party: Party, rows: Callable[[Features], LabelledRows]) -> dict[str, Array]:
@@ -85,7 +105,7 @@ def _holder_losses(party: Party, rows: Callable[[Features], LabelledRows]) -> di
         return {}
 
 
-def _lead(party: Party, model: Array, rival: Array, weights: Array | float = 1) -> Paired | None:
+def lead(party: Party, model: Array, rival: Array, weights: Array | float = 1) -> Paired | None:
     """A loss is NaN for a row that was not scored."""
     scored = np.isfinite(rival - model)
     if scored.sum() < limits.MIN_ROWS:

@@ -7,6 +7,7 @@ from fedloom.methods.metrics import Array, Tally
 from fedloom.modes import families, summing
 from fedloom.parties.labelled import Corrected, labelled
 from fedloom.parties.party import Party
+from fedloom.protocol import LOCAL
 
 
 def train(party: Party, turn: Turn, draft: Draft) -> Upload:
@@ -20,7 +21,8 @@ def evaluate(party: Party, turn: Turn) -> Scored:
 
 
 def needed_payloads(site: str, turn: Turn) -> set[tuple[int, str]]:
-    return {(turn.rounds_done, families.CARRIED)}
+    own = (standing.get(site, 0) for standing in (turn.standing, turn.standing_at_best))
+    return {(turn.rounds_done, families.CARRIED), *((round, LOCAL) for round in own)}
 
 
 def model_at(party: Party, round: int) -> families.SiteModel:

@@ -52,6 +52,7 @@ def groupings(party: Party, sites: list[str]) -> dict[str, Grouping]:
 def ask(party: Party, turn: Turn, record: Record) -> Asked | None:
     federation = party.federation
     is_wanted = federation.report_by or federation.threshold.value or not party.classes
+    is_wanted = is_wanted and not party.index.target.shaped
     if not (is_wanted and federation.reports_in_full and federation.validation):
         return None
     sites = [site for site in record.shares if record.trust[site] >= _TRUSTED]

@@ -131,7 +131,7 @@ def _lost_before(party: Party, turn: Turn) -> dict[str, str]:
 def check_tally(party: Party, letter: Letter[S], tally: Tally | None) -> None:
     if tally is None:
         return
-    shaped = tally.fits(party.classes)
+    shaped = party.index.target.fits(tally)
     if party.federation.sums_securely:
         shaped = (
             isinstance(tally, ShownTally) and "loss" in tally.sums and tally.weight <= tally.rows

@@ -32,7 +32,7 @@ def noted(
 ) -> dict[str, Any]:
     """A model's figures, as fields of `Global`."""
     tallies(party)[hash] = tally
-    figures = metrics.metrics([(tally, 1.0)], target.deviation)
+    figures = target.figures(tally)
     return {"test": figures, "test_set": rows(party, features, target).rows.digest}
 
 

@@ -27,6 +27,11 @@ def attach(party: Party, draft: Draft) -> str | None:
             return None
         if holder.model.target.classes != party.index.target.classes:
             raise InputError("It has other classes.")
+        if (
+            len({t.shaped and t.shaped.meaning for t in (holder.model.target, party.index.target)})
+            > 1
+        ):
+            raise InputError("It has other targets.")
         if holder.model.parts[GLOBAL].type == "custom":
             code = registry.parameters(holder.name, settings).get("model.factory")
             if code is None or code != party.job.get("model.factory"):

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from fedloom.data.schema import Features
 from fedloom.models.torch.examples import Examples
 from fedloom.parties.labelled import SiteLabels, labelled, rows_to_encode
@@ -29,7 +27,6 @@ class Local(SiteLabels):
 @remembered
 def local(party: Party) -> Local:
     features, rows, own = registered_features(party), rows_to_encode(party), labelled(party)
-    inputs = rows.inputs(features, np.dtype(party.federation.precision))
-    return Local(
-        own.labels, own.held, own.trains, features, Examples.of(inputs, own.labels, party.classes)
-    )
+    target, precision = party.index.target, party.federation.precision
+    examples = Examples.of_rows(rows, features, own.labels, target, precision)
+    return Local(own.labels, own.held, own.trains, features, examples)

@@ -6,15 +6,20 @@ from typing import Any
 from fedloom.config import hooks
 from fedloom.config.learning import Model
 from fedloom.data.schema import Features, Target
+from fedloom.errors import InputError, UnfitError
+from fedloom.exchange.address import Address
 from fedloom.exchange.history import model_letter
 from fedloom.exchange.messages import Layout
-from fedloom.methods.metrics import Tally
+from fedloom.methods.metrics import Array, Tally
 from fedloom.models.torch import building, probing, scoring
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
-from fedloom.names import COORDINATOR
+from fedloom.models.torch.shaped import scoring as shaped_scoring
+from fedloom.models.torch.shaped.network import ShapedNetwork, for_target
+from fedloom.names import COORDINATOR, party_title
 from fedloom.parties.local import local
 from fedloom.parties.party import Party, Role, remembered
+from fedloom.protocol import LOCAL, Step
 from fedloom.seeds import derive
 
 
@@ -34,13 +39,14 @@ def build(
 ) -> Network:
     federation = party.federation
     module = building.build(spec, features, target, seed=seed, folder=federation.folder)
-    return Network(
+    return for_target(
         module,
         target,
         precision=federation.precision,
         device=federation.device,
         own_loss=hook(party, "loss"),
         like=like,
+        local=federation.training.local or (),
     )
 
 
@@ -66,11 +72,28 @@ def global_shell(party: Party) -> Network:
 def global_model(party: Party, round: int) -> Network:
     network = global_shell(party)
     layout = network.layout
-    network.load(model_letter(party.box, round).vector("model", layout.dtype, layout.length))
-    if round == 0 and party.name != COORDINATOR and party.features.shape is None:
-        # Nobody could make up a loader's rows, so this is the first chance.
-        probing.with_rows(network, local(party).training, hook(party, "metrics"))
+    vector = model_letter(party.box, round).vector("model", layout.dtype, layout.length)
+    if network.local and (trained := _last_counted(party, round)):
+        own = party.box.payloads(Address(party.name, Step.TRAIN, trained))
+        vector[network.stays] = own.vector(LOCAL, layout.dtype, int(network.stays.sum()))
+    network.load(vector)
+    if (
+        round == 0
+        and party.name != COORDINATOR
+        and not probing.can_make_up(network, party.features)
+    ):
+        try:
+            probing.with_rows(network, local(party).training, hook(party, "metrics"))
+        except InputError as error:
+            raise UnfitError(f"{party_title(party.name)}: {error.public}", error.private) from error
     return network
+
+
+def _last_counted(party: Party, round: int) -> int | None:
+    """The round whose local layers go with the model of `round`: the latest, or the best."""
+    turn = party.turn()
+    standing = turn.standing if round == turn.rounds_done else turn.standing_at_best
+    return standing.get(party.name) if round else None
 
 
 def vertical_part(
@@ -83,4 +106,12 @@ def vertical_part(
 
 def tally(party: Role, network: Network, examples: Examples, weights: Any = None) -> Tally:
     own_metrics, spread = hook(party, "metrics"), party.name == COORDINATOR
+    if isinstance(network, ShapedNetwork):
+        return shaped_scoring.tally(network, examples, own_metrics)
     return scoring.tally(network, examples, weights=weights, own_metrics=own_metrics, spread=spread)
+
+
+def losses(network: Network, examples: Examples, scale: float = 1.0, shift: float = 0.0) -> Array:
+    if isinstance(network, ShapedNetwork):
+        return shaped_scoring.losses(network, examples)
+    return scoring.losses(network, examples, scale, shift)

@@ -52,7 +52,9 @@ def request(federation: Federation, site: str | None, **changes: Any) -> Request
     settings: dict[str, Any] = {
         "owner": "The test set" if site is None else party_title(site),
         "label": federation.label,
+        "labels": federation.labels,
         "task": federation.task,
+        "own_loss": bool(federation.training.loss),
         "id": None if site is None else federation.id,
         "ignore": federation.ignore + (own.ignore or () if own else ()),
         "columns": federation.columns if own is None or own.columns is None else own.columns,

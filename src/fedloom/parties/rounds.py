@@ -91,6 +91,6 @@ def candidate(round: int, scores: Mapping[str, Scored]) -> Candidate:
 def figures(party: Party, tally: metrics.Tally | None) -> metrics.Metrics:
     if isinstance(tally, ShownTally):
         return dict(tally.figures)
-    if tally and not tally.fits(party.classes):  # its secure sum lacked a site
+    if tally and not party.index.target.fits(tally):  # its secure sum lacked a site
         return {"loss": tally.loss}
-    return metrics.metrics([(tally, 1.0)] if tally else [], party.index.target.deviation)
+    return party.index.target.figures(tally) if tally else {}

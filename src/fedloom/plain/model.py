@@ -77,6 +77,8 @@ def federation_of(settings: Keys, data: Mapping[str, str | None]) -> Federation:
         )
     if asked.training.correct_drift:
         raise InputError("training.correct_drift needs a site's last round, which no task has.")
+    if asked.training.local:
+        raise InputError("training.local needs a site's last round, which no task has.")
     threads.use(asked.threads)
     # This also rules out trees and Newton's method, whose updates are no weights.
     training = asked.training.model_copy(update={"correct_drift": False})
@@ -97,10 +99,18 @@ def agreed(
         registrations[name], _ = modes.assembly(federation).describe(federation, name, site)
         check_own_code(federation, name)
     found = agree(federation, registrations)
+    _require_one_label(found.target)
     notes = [note for given in registrations.values() for note in given.notes]
     for note in (*notes, *found.notes, *giveaway_notes(found.giveaways)):
         log.warning("%s", note)
     return Blueprint(settings=settings, features=found.features or Features(), target=found.target)
+
+
+def _require_one_label(target: Target) -> None:
+    if target.shaped:
+        raise InputError(
+            "Plain components need one label a row. For other targets, use fedloom.pipelines.train."
+        )
 
 
 @dataclass(frozen=True)
@@ -128,6 +138,7 @@ class SharedNetwork:
         if part is None or part.type not in _NETWORKS:
             kind = f"of type {part.type}" if part else "vertical"
             raise InputError(f"The model is {kind}. Plain components need linear, mlp or your own.")
+        _require_one_label(found.target)
         if (folder / _STATE).is_file():
             state = _State.model_validate_json((folder / _STATE).read_bytes())
             return cls(folder, found, state.settings, state.round)

@@ -65,7 +65,7 @@ def score(
             folder = registered_model(model_uri, Mlflow(uri=uri or None), Path(scratch))
         predictor, rows = Predictor(folder), data.path
         if card.GLOBAL in predictor.card.parts:
-            table = predictor.predict(rows, reading)
+            table = predictor.predict(rows, reading, as_table=True)
         else:  # a folder with a file for each site
             files = {file.stem: str(file) for file in sorted(Path(rows).glob("[!._]*"))}
             table = predictor.predict(files, reading)

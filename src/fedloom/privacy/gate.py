@@ -90,6 +90,18 @@ RELEASES = (
     ),
     Release(Kind.SUMMED, _SLICES, "Evaluation.slices", _secure),
     Release(Kind.PLAIN, _SLICES, "Evaluation.slices", _not_secure),
+    Release(
+        Kind.PLAIN,
+        "for targets with a shape, that shape and the highest class in them",
+        "Registration.target.shaped",
+        _secure,
+    ),
+    Release(
+        Kind.PLAIN,
+        "the held-out figures of its tuned copy",
+        "Evaluation.personal",
+        lambda federation: federation.personalise,
+    ),
     Release(Kind.PLAIN, "the length of its update", "Upload.norm Upload.peak", _secure),
     Release(Kind.PLAIN, "its class counts", "Registration.target", _not_secure),
     Release(Kind.PLAIN, "histograms of its held-out scores", _TALLIES, _not_secure),

@@ -40,7 +40,7 @@ def of_model(
         "columns": _columns(party, publication, cut),
         "metrics": {key: dict(values) for key, values in figures.items()},
     }
-    if not federation.reports_in_full:
+    if target.shaped or not federation.reports_in_full:
         return fields, []
     found = {"validation": held_out}
     if federation.test is not None:
@@ -126,7 +126,7 @@ def _errors(found: Findings) -> Iterator[slices.Slice]:
 def _columns(party: Party, publication: Publication, cut: Cut) -> tuple[ColumnEffect, ...]:
     """Of the parts of the model that the coordinator has."""
     target, features = party.index.target, party.index.features
-    if party.federation.fold or not party.federation.has_one_label:
+    if party.federation.fold or target.shaped:
         return ()
     if features is not None and not features.columns:
         return ()

@@ -18,7 +18,7 @@ def of_model(
 ) -> dict[str, Any]:
     """As fields of the summary. Each site's rows count by its trust."""
     target, test, on_test = party.index.target, None, {}
-    if held_out and not held_out.fits(party.classes):  # its secure sum lacked a site
+    if held_out and not target.fits(held_out):  # its secure sum lacked a site
         held_out = None
     if party.federation.test is not None:
         test, on_test = comparing.test_tally(party, round), comparing.test_leads(party, round)
@@ -28,8 +28,14 @@ def of_model(
             held_out=paired.added((x.get(rival), trust.get(site, 0)) for site, x in leads.items()),
             test=on_test.get(rival),
         )
-        for rival in filter(None, (party.index.start_hash, party.turn().holder))
+        for rival in filter(
+            None, (party.index.start_hash, party.turn().holder, *comparing.CONSTANTS)
+        )
     }
+    ways = [against.pop(name) for name in comparing.CONSTANTS]
+    if target.shaped:
+        best = next((contest for contest in ways if contest.won), ways[0])
+        return {"against": against, "against_constant": best, "constant": "the same"}
     if (tally := test or held_out) is None:
         return {"against": against}
     usual = constant.answer(tally)

@@ -1,6 +1,7 @@
 """Writes a party's results to its output folder, from the exchange and its own code."""
 
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from fedloom import files, modes
@@ -8,7 +9,7 @@ from fedloom.exchange import history
 from fedloom.exchange.messages import Publication
 from fedloom.models import card
 from fedloom.modes import families
-from fedloom.names import COORDINATOR, payload_for
+from fedloom.names import COORDINATOR, payload_for, segment
 from fedloom.parties import reading
 from fedloom.parties.party import Party
 from fedloom.parties.pieces import Piece, modelled
@@ -36,6 +37,7 @@ def save_summary(summary: Summary, out: Path) -> None:
 
 def save_at_site(party: Party, round: int, out: Path) -> Summary:
     save_model(party, round, out)
+    save_own_copy(party, round, out)
     summary = summary_of(party, round)
     save_summary(summary, out)
     return summary
@@ -44,6 +46,30 @@ def save_at_site(party: Party, round: int, out: Path) -> Summary:
 def save_model(party: Party, round: int, out: Path) -> None:
     """Leaves `out/model`, unless this party gets no part of the model."""
     publication = party.from_coordinator(Step.PUBLISH, round, Publication).message
+    _save_folder(
+        party, round, publication, modes.assembly(party.federation).pieces(party, publication), out
+    )
+
+
+def save_own_copy(party: Party, round: int, out: Path) -> None:
+    """A site's own model, where it has one, as a folder that MLflow can serve too."""
+    if not party.federation.has_site_copies:
+        return
+    from fedloom.modes import personalising
+    from fedloom.tracking import packaging
+
+    publication = party.from_coordinator(Step.PUBLISH, round, Publication).message
+    own = out / card.SITES / segment(party.name)
+    _save_folder(
+        party, round, publication, [personalising.piece(party, round, publication.best_round)], own
+    )
+    with files.saving_results(out):
+        packaging.package(own / "model")
+
+
+def _save_folder(
+    party: Party, round: int, publication: Publication, pieces: Iterable[Piece], out: Path
+) -> None:
     out.mkdir(parents=True, exist_ok=True)
     with (
         files.saving_results(out),
@@ -51,10 +77,7 @@ def save_model(party: Party, round: int, out: Path) -> None:
     ):
         folder = Path(scratch, "model")
         folder.mkdir()
-        parts = {
-            piece.site or card.GLOBAL: _save(party, piece, folder)
-            for piece in modes.assembly(party.federation).pieces(party, publication)
-        }
+        parts = {piece.site or card.GLOBAL: _save(party, piece, folder) for piece in pieces}
         if not parts:
             return
         federation = party.federation

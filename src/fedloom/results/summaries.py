@@ -19,6 +19,7 @@ from fedloom.exchange.messages import (
     SetupFindings,
 )
 from fedloom.methods import selection
+from fedloom.methods.metrics import Metrics
 from fedloom.methods.paired import Contest, Paired
 from fedloom.methods.weighting import verdicts
 from fedloom.modes import comparing, summing
@@ -26,7 +27,7 @@ from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
 from fedloom.results import appraisal, contests, findings
-from fedloom.summary import Pair, PrivacySummary, SiteSummary, Summary
+from fedloom.summary import MAIN_METRICS, Pair, PrivacySummary, SiteSummary, Summary
 
 _NOTHING_LEARNT = "The model is no better than a constant, so no site can be said to help."
 
@@ -85,7 +86,7 @@ def compose(
     return Summary(
         name=federation.name,
         mode=federation.mode,
-        task=federation.task,
+        task=_task(party, figures),
         model_type=model_type if federation.has_global_model else "",
         training_id=party.box.training,
         rounds=last.round,
@@ -102,6 +103,7 @@ def compose(
                 party,
                 site,
                 records,
+                best,
                 found.gains.get(site),
                 scores.get(site),
                 evaluations.get(site),
@@ -140,10 +142,19 @@ def for_sites(summary: Summary) -> tuple[Summary, dict[str, Summary]]:
     }
 
 
+def _task(party: Party, figures: Mapping[str, Metrics]) -> str:
+    """A guess that the user's loss did not bear out has left no figures."""
+    if (shaped := party.index.target.shaped) is None:
+        return party.federation.task
+    is_shown = any(MAIN_METRICS[shaped.task][0] in found for found in figures.values())
+    return shaped.task if is_shown or not shaped.guessed else "custom"
+
+
 def _site(
     party: Party,
     site: str,
     records: list[Record],
+    best: int,
     gain: Paired | None,
     scored: Scored | None,
     evaluation: Evaluation | None,
@@ -155,6 +166,7 @@ def _site(
     absences = {record.round: record.absent[site] for record in records if site in record.absent}
     last = records[-1].shares.get(site)
     sign = gain.sign(len(party.sites)) if gain else 0
+    personal = evaluation.personal.get(best) if evaluation else None
     return SiteSummary(
         rows=holding.rows,
         held_out_rows=holding.held_out_rows,
@@ -167,6 +179,8 @@ def _site(
         together="better" if sign > 0 else "worse" if sign else None,
         gain=gain.mean if gain else None,
         gain_interval=gain.interval() if gain else None,
+        personal=personal.figures if personal else {},
+        personalised=bool(personal and personal.kept),
         notes=registered.all_notes(warm=bool(party.index.start_from)),
         **rating,
     )

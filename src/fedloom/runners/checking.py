@@ -116,18 +116,29 @@ def _check_model(
     federation: Federation, site: str, rows: Rows, features: Features | None, target: Target
 ) -> None:
     spec, own = federation.model_of(site), federation.training.hooks
-    if features is None or (spec.type != "custom" and features.shape is not None and not own):
+    if features is None or (
+        spec.type != "custom"
+        and features.shape is not None
+        and not (own or target.shaped or federation.training.local)
+    ):
         return
-    from fedloom.models.torch import building, examples, network, probing  # need torch
+    from fedloom.models.torch import building, examples, probing  # need torch
+    from fedloom.models.torch.shaped.network import for_target
 
     loss, metrics = (
         hooks.resolve(own[k], federation.folder) if k in own else None for k in ("loss", "metrics")
     )
     module = building.build(spec, features, target, seed=federation.seed, folder=federation.folder)
-    built = network.Network(module, target, precision=federation.precision, own_loss=loss)
+    built = for_target(
+        module,
+        target,
+        precision=federation.precision,
+        own_loss=loss,
+        local=federation.training.local or (),
+    )
     labels = rows.targets(target) if rows.has_label else np.zeros(len(rows))
-    inputs = rows.inputs(features, np.dtype(federation.precision))
-    probing.with_rows(built, examples.Examples.of(inputs, labels, len(target.classes)), metrics)
+    few = examples.Examples.of_rows(rows, features, labels, target, federation.precision)
+    probing.with_rows(built, few, metrics)
 
 
 def _check_keys(federation: Federation, party: str | None) -> str:

@@ -50,6 +50,7 @@ def train(
         for training in run.trainings():
             with closing(pool.Pool(training, count, _loads(federation))) as processes:
                 _walk(training.party(COORDINATOR), processes, tracking, progress)
+        run.save_own_copies()
         progress.say("registering the model")
         return tracking.finish(), out
 

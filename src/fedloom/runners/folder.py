@@ -17,13 +17,14 @@ from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 from fedloom.exchange import keyring
 from fedloom.exchange.history import History
-from fedloom.models.card import RUN_MARKER
+from fedloom.models.card import RUN_MARKER, SITES
 from fedloom.names import COORDINATOR
 from fedloom.parties.marker import Marker, party_of, read_marker
 from fedloom.parties.party import Party, fold_id, join
 from fedloom.protocol import Post, Step
+from fedloom.results import delivery
 
-_RESULTS = ("model", "summary.json", "report.html")
+_RESULTS = ("model", "summary.json", "report.html", SITES)
 _LOCK = ".lock"
 
 
@@ -56,6 +57,12 @@ class EmbeddedRun:
             _take_up(run.party(COORDINATOR))
             yield run
         yield self
+
+    def save_own_copies(self) -> None:
+        """After `publish`, what each site would save for itself."""
+        for name in self.federation.sites if self.federation.has_site_copies else ():
+            site = self.party(name)
+            delivery.save_own_copy(site, site.turn().round, self.folder)
 
 
 @contextmanager

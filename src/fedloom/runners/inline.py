@@ -23,6 +23,7 @@ def train(federation: Federation, folder: Path, act: Perform = perform) -> Summa
     """`act` runs each party's part of each step, and so can watch it."""
     with opened(federation.for_runner(resident=False), Path(folder)) as run:
         *_, coordinator = (walk(training, act) for training in run.trainings())
+        run.save_own_copies()
         summary = delivery.summary_of(coordinator, coordinator.turn().round)
         delivery.save_summary(summary, run.folder)
         return summary

@@ -2,7 +2,7 @@
 
 from fedloom import modes
 from fedloom.exchange.messages import Evaluation
-from fedloom.modes import comparing, slicing, summing, sweeping
+from fedloom.modes import comparing, personalising, slicing, summing, sweeping
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
@@ -20,6 +20,7 @@ def run(party: Party, round: int) -> None:
         alone=alone,
         leads=comparing.leads(party, turn, losses),
         slices=slicing.answer(party, turn),
+        personal=personalising.tune(party, turn, draft),
         rounds=federation.rounds,
     )
     evaluation = summing.of(federation).send_evaluation(party, turn, evaluation)

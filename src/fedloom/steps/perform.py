@@ -4,7 +4,7 @@ import importlib
 import logging
 from types import ModuleType
 
-from fedloom.errors import ExchangeError, FedloomError, InputError
+from fedloom.errors import ExchangeError, FedloomError, InputError, UnfitError
 from fedloom.exchange.messages import Failure
 from fedloom.names import COORDINATOR, party_title
 from fedloom.parties import attendance, rounds
@@ -49,6 +49,9 @@ def perform(step: str, party: Party, round: int = 0) -> int:
         raise  # with no exchange there is nowhere to leave a note
     except Exception as error:
         if party.name == COORDINATOR or not round:
+            raise
+        if isinstance(error, UnfitError):  # bad input, which no further round would mend
+            attendance.excuse(party, step, turn, Failure.of(error))
             raise
         own = isinstance(error, FedloomError)
         title = party_title(party.name)

@@ -46,7 +46,7 @@ def _publish(
     record = last.message
     best = selection.better(record.best, rounds.candidate(round, evaluations), record.trust).round
     pooled = summing.of(party.federation).held_out(party, round, evaluations, record.trust)
-    if pooled and record.best and not pooled.fits(party.classes):
+    if pooled and record.best and not party.index.target.fits(pooled):
         best = record.best.round  # a lost site has cost the last round its figures
     settings = job.parameters(party.federation, party.job)
     publication = Publication(

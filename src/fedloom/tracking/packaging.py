@@ -102,8 +102,12 @@ def _inputs(card: ModelCard) -> list[dict[str, Any]]:
     return [*_id_column(card), *columns]
 
 
-def _outputs(card: ModelCard) -> str:
+def _outputs(card: ModelCard) -> str | None:
     target = card.target
+    if target.shaped:
+        if not (names := target.shaped.predicted_columns):
+            return None
+        return json.dumps([*_id_column(card), *(_column(name, "any") for name in names)])
     kind = "double" if target.task == "regression" else "string" if target.textual else "any"
     columns = [_column("prediction", kind), *(_column(f"p_{c}", "double") for c in target.classes)]
     scorers = [_column("sites", "string")] if card.mode == "vertical" else []

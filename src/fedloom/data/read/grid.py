@@ -55,7 +55,7 @@ class Grid:
 
 def markers(request: Request) -> set[str]:
     """The names by which the header row is known."""
-    names = (request.label, request.id, *(column.name for column in _expected(request)))
+    names = (*request.label_names, request.id, *(column.name for column in _expected(request)))
     return {key(name) for name in names if name}
 
 
@@ -100,8 +100,9 @@ def _is_data(keys: list[list[str]], filled: list[int], row: int, wanted: set[str
 def given_names(request: Request, width: int, filled: int, where: str) -> list[str]:
     """The names for a file with no header row. Rows to score may come without their label."""
     names = list(request.columns)
-    if width == len(names) - 1 and not request.label_required:
-        names = [name for name in names if key(name) != key(request.label or "")]
+    labels = set(map(key, request.label_names))
+    if width == len(names) - len(labels) and not request.label_required:
+        names = [name for name in names if key(name) not in labels]
     if not filled <= len(names) <= width:
         raise InputError(f"{where}: it has {width} columns, but columns lists {len(names)} names.")
     return names + [""] * (width - len(names))
@@ -169,9 +170,9 @@ def require_columns(
     if request.id and request.id_required:
         needed = {request.id: "the ID"} | needed
     if request.label_required:
-        if request.label is None:
+        if not request.label_names and request.task != "custom":
             raise InputError(f"{where}: a table needs label, the name of the column to predict.")
-        needed = {request.label: "the label"} | needed
+        needed = dict.fromkeys(request.label_names, "the label") | needed
     present = {key(name): tidy(name) for name in (*names, *request.partition)}
     if not (absent := [name for name in needed if key(name) not in present]):
         return

@@ -5,14 +5,17 @@ gives the features and the target (`agreement`, `classes`), beside which a site 
 (`comparison`). Then it encodes its rows by them (`encoding`). Here are the values that travel.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
+import numpy as np
 from pydantic import Field
 
 from fedloom import limits
 from fedloom.config.learning import Task
 from fedloom.data import spelling
 from fedloom.frozen import Frozen
+from fedloom.methods.metrics import Metrics, Tally, metrics
+from fedloom.methods.tasks import MOST_APART, VOID, Shaped
 
 MAX_TEXT = 1_000  # characters in the name of a column, category or class
 MAX_CATEGORIES = 200  # of one column; the rest share the encoding of an unseen one
@@ -24,6 +27,8 @@ MAX_DEVIATIONS = 100.0  # a model's inputs are cut off here, so that a long tail
 
 Kind = Literal["number", "category", "date"]
 Form = Literal["table", "array", "integer array", "loader"]
+ValueKind = Literal["flags", "classes", "numbers", "any", "none"]  # each covers those before it
+VALUE_KINDS: tuple[ValueKind, ...] = get_args(ValueKind)
 
 _Text = Annotated[str, Field(max_length=MAX_TEXT)]
 _Count = Annotated[int, Field(ge=0, le=limits.MAX_ROWS)]
@@ -59,12 +64,21 @@ class FeatureProfile(Frozen):
     missing: _Spellings = ()  # the site's format.missing
 
 
+class ShapedProfile(Frozen):
+    kind: ValueKind
+    shape: _Shape | None = None  # of one row's target
+    top: int = Field(0, ge=0, lt=VOID)  # the highest class, where they may be masks
+    has_void: bool = False
+
+
 class TargetProfile(Frozen):
     # Training rows per class. A class that only held-out rows have is named with a count of 0.
     counts: dict[_Text, _Count] = Field(default_factory=dict, max_length=limits.MAX_CLASSES)
     textual: bool = False  # the source types its labels as text, even those that look like numbers
     moments: Moments | None = None
     cased: bool = False  # `classes` declares some that differ only by case
+    shaped: ShapedProfile | None = None
+    each: tuple[Moments | None, ...] = Field((), max_length=MOST_APART)  # of its values
 
     def key(self, name: str) -> str:
         """Under which the sites' rows of a class are added up."""
@@ -110,10 +124,22 @@ class Target(Frozen):
     textual: bool = False
     mean: _Mean = 0.0
     deviation: _Deviation = Field(1.0, gt=0)
+    shaped: Shaped | None = None  # where a row has more than one label; it then has no `classes`
 
     @property
     def outputs(self) -> int:
         return len(self.classes) if len(self.classes) > 2 else 1
+
+    def fits(self, tally: Tally) -> bool:
+        """Whether it is all of a tally of such rows."""
+        if self.shaped is None:
+            return tally.fits(len(self.classes))
+        whole = len(tally.totals) == self.shaped.length and "loss" in tally.sums
+        return whole and tally.weight <= tally.rows
+
+    def figures(self, tally: Tally) -> Metrics:
+        found = metrics([(tally, 1.0)], self.deviation)
+        return self.shaped.figures(np.array(tally.totals)) | found if self.shaped else found
 
     def rescaling(self, to: "Target") -> tuple[float, float]:
         """The factor and the shift that turn its standardised values into those of `to`."""

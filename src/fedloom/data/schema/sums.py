@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fedloom import seeds
 from fedloom.data import spelling
 from fedloom.data.schema import ColumnProfile, FeatureProfile, Moments, TargetProfile
+from fedloom.methods.tasks import MOST_APART
 
 Sums = Counter[tuple[str, str]]  # by the column's key and the statistic
 LABEL = ""  # no column has this key
@@ -39,9 +40,16 @@ def of_features(profile: FeatureProfile) -> Sums:
 
 def of_target(profile: TargetProfile) -> Sums:
     sums = Sums({(LABEL, name): value for name, value in _powers(profile.moments).items()})
+    for place, moments in enumerate(profile.each):
+        sums.update({(of_value(place), name): value for name, value in _powers(moments).items()})
     for name, count in profile.counts.items():
         sums[LABEL, f"={profile.key(name)}"] += count
     return sums
+
+
+def of_value(place: int) -> str:
+    """The key of one value of a target that has a shape. No column's has a tab."""
+    return f"\t{place}"
 
 
 def of_site(features: FeatureProfile | None, target: TargetProfile | None) -> Sums:
@@ -65,7 +73,7 @@ def names_of_features(profile: FeatureProfile) -> FeatureProfile:
 
 def names_of_target(profile: TargetProfile) -> TargetProfile:
     names = dict.fromkeys(sorted(profile.counts), 0)
-    return TargetProfile(counts=names, textual=profile.textual, cased=profile.cased)
+    return profile.model_copy(update={"counts": names, "moments": None, "each": ()})
 
 
 def statistics_of(
@@ -84,6 +92,9 @@ def statistics_of(
     classes = {f"={target.key(name)}" for target in targets for name in target.counts}
     shared = {key: names for key, names in found.items() if holders[key] == len(features)}
     shared[LABEL] = {SITES[1], *(classes or numbers)}
+    for shape in {target.shaped.shape for target in targets if target.shaped}:
+        if shape is not None and math.prod(shape) <= MOST_APART:
+            shared |= dict.fromkeys(map(of_value, range(math.prod(shape))), numbers)
     return {key: tuple(sorted(names)) for key, names in sorted(shared.items())}
 
 

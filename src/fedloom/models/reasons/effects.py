@@ -23,8 +23,7 @@ class Effects(Protocol):
 
 
 def are_known(model_type: str, features: Features, target: Target) -> bool:
-    has_one_label = target.task in ("classification", "regression")
-    return model_type in _BUILT_IN and bool(features.columns) and has_one_label
+    return model_type in _BUILT_IN and bool(features.columns) and not target.shaped
 
 
 def of(

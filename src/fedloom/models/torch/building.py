@@ -43,11 +43,14 @@ def seed_everything(seed: int) -> None:
 def build(spec: Model, features: Features, target: Target, *, seed: int, folder: str) -> nn.Module:
     seed_everything(seed)
     inputs = None if features.shape is None else math.prod(features.shape)
+    outputs = target.shaped.outputs or inputs if target.shaped else target.outputs
     if spec.factory is not None:
-        return _build_own(spec, folder, features, inputs=inputs, outputs=target.outputs)
-    if inputs is None:
+        return _build_own(spec, folder, features, inputs=inputs, outputs=outputs)
+    if inputs is None or outputs is None:
         raise InputError(f"Data from a loader needs your own model, not model: {spec.type}.")
-    module = Dense([inputs, *spec.hidden, target.outputs])
+    if target.task == "segmentation":
+        raise InputError(f"task: segmentation needs your own model, not model: {spec.type}.")
+    module = Dense([inputs, *spec.hidden, outputs])
     if spec.is_linear:
         zero_last_layer(module)
     return module

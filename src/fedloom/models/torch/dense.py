@@ -39,7 +39,7 @@ def _room(layers: Layers, count: int) -> _Room:
 
 
 def suits(network: Network, examples: Examples, recipe: Recipe) -> bool:
-    if network.own_loss is not None or recipe.optimizer != "sgd":
+    if network.own_loss is not None or network.shaped or recipe.optimizer != "sgd":
         return False
     if type(network.module) is Dense:
         return True

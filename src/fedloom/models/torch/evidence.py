@@ -15,6 +15,9 @@ from fedloom.methods.weighting import profiling
 from fedloom.methods.weighting.sketch import Sketch
 from fedloom.models.torch.examples import Examples, without_single
 from fedloom.models.torch.network import Network
+from fedloom.models.torch.shaped import profiles
+from fedloom.models.torch.shaped import scoring as shaped_scoring
+from fedloom.models.torch.shaped.network import ShapedNetwork
 from fedloom.models.torch.state import undone
 from fedloom.models.torch.tensors import as_real, replaced
 from fedloom.seeds import derive
@@ -42,6 +45,8 @@ def gather(
     # Small models gain much from long batches; large ones have no memory for them.
     small = sum(parameter.numel() for parameter in network.module.parameters()) < _SMALL_MODEL
     step = max(batch_size, _GRADIENT_ROWS) if small else batch_size
+    if network.shaped:
+        step = min(step, max(batch_size, shaped_scoring.batch_size(network.shaped)))
     with _as_in_training(network):
         rng = np.random.default_rng(derive(seed, site, round, "gradient rows"))
         gradients = _gradients(network, examples, sketch, rng, step)
@@ -50,8 +55,13 @@ def gather(
         rng = np.random.default_rng(derive(seed, site, "profile rows"))
         with _as_built(network):
             views = partial(_features, network, examples, seed=seed, step=2 * step)
-            regression = network.task == "regression"
-            cache["profile"] = profiling.profile(examples.labels, views, rng, regression=regression)
+            if isinstance(network, ShapedNetwork):
+                found = profiles.profile(network, examples, views, rng, seed)
+            else:
+                found = profiling.profile(
+                    examples.labels, views, rng, regression=not network.classes
+                )
+        cache["profile"] = found
         cache["profiled labels"] = examples.labels.copy()
     return profiling.evidence(gradients, cache["profile"], network.outputs)
 
@@ -79,7 +89,8 @@ def _gradient(network: Network, examples: Examples, rows: Tensor) -> np.ndarray:
         torch.zeros_like(parameter) if gradient is None else gradient.to_dense()
         for gradient, parameter in zip(found, network.parameters, strict=True)
     ]
-    return torch.cat([as_real(part).flatten().float() for part in parts]).cpu().numpy()
+    whole = torch.cat([as_real(part).flatten().float() for part in parts]).cpu().numpy()
+    return whole * ~network.stays[: len(whole)] if network.local else whole
 
 
 @torch.no_grad()
@@ -97,7 +108,9 @@ def _features(
         for batch in without_single(rows, step):
             inputs, count = examples.inputs(batch), len(batch)
             seen.clear()
-            scores = network.scores(inputs)
+            scores = (
+                network.raw(inputs).reshape(count, -1) if network.shaped else network.scores(inputs)
+            )
             views = [
                 values.view(-1, count, values.shape[1]).mean(dim=0)
                 if time_first[layer]
@@ -121,7 +134,7 @@ def _time_first(
     for picks in ([0, -1, 0], [0, -1, -1]):
         seen.clear()
         with torch.random.fork_rng(devices=[]):
-            network.scores(examples.inputs(rows[picks]))
+            network.raw(examples.inputs(rows[picks]))
         trials.append(dict(seen))
     found = {}
     for layer, values in trials[0].items():
@@ -149,7 +162,8 @@ def _watching(network: Network) -> Iterator[dict[nn.Module, Tensor]]:
     def note(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         seen.update((layer, values.reshape(-1, values.shape[-1]).contiguous()) for values in inputs)
 
-    widths = (network.outputs, max(network.outputs, 2))
+    outputs = network.shaped.outputs or 1 if network.shaped else network.outputs
+    widths = (outputs, max(outputs, 2))
     with ExitStack() as hooks:
         for layer in network.module.modules():
             if isinstance(layer, nn.Linear) and layer.out_features in widths:

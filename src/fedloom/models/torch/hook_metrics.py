@@ -39,6 +39,17 @@ def sums(hook: Measure, made_up: Predictions, real: Predictions, weights: NDArra
     return totals
 
 
+def as_given(returned: Any, rows: int) -> Values:
+    """For targets that cannot be made up, so that only a pair is known to add up."""
+    totals: Values = {}
+    for name, (total, *given) in _named(returned):
+        total, count = (total, given[0]) if given else (total * rows, rows)
+        defined = math.isfinite(total + count)
+        totals |= {name: total if defined else 0, COUNT + name: count if defined else 0}
+        totals |= {} if given else {UNPOOLED + name: 1}
+    return totals
+
+
 def _denominators(measure: Measure, rows: Predictions) -> dict[str, str | None]:
     """The kind of rows over which each plain number is a mean, if there is one.
 

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from torch.nn import functional
 from fedloom.data.schema import Target
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Layout, TensorShape
-from fedloom.models.torch import forms, pairing
+from fedloom.models.torch import forms, pairing, staying
 from fedloom.models.torch.building import Dense
 from fedloom.models.torch.examples import Examples, moved
 from fedloom.models.torch.forms import OutputForm
@@ -42,12 +42,13 @@ class Network:
         device: str = "cpu",
         own_loss: Callable[[Any, Tensor], Tensor] | None = None,
         like: Layout | None = None,
+        local: Sequence[str] = (),
     ) -> None:
         """`like` says which buffers travel, where that was settled before."""
         self.device = pick_device(device, module)
         self.module = (module.double() if precision == "float64" else module).to(self.device)
         self.task, self.outputs, self.classes = target.task, target.outputs, len(target.classes)
-        self.precision, self.own_loss = precision, own_loss
+        self.precision, self.own_loss, self.shaped = precision, own_loss, target.shaped
         self.parameters: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
         self.dtype = next(
             t.dtype for t in map(as_real, module.parameters()) if t.is_floating_point()
@@ -65,6 +66,15 @@ class Network:
             self._statistics &= {buffer.name for buffer in like.buffers}
         trained, changing, _ = self.tensors()  # a site's evidence needs weights that saw no label
         self.as_built = {n: t.data.to("cpu", copy=True) for n, t in (trained | changing).items()}
+        self.local = staying.names(module, local, [*trained, *changing]) if local else set()
+
+    @cached_property
+    def stays(self) -> NDArray[np.bool_]:
+        """Which values of its vector are those of local layers."""
+        found = np.zeros(self.layout.length, bool)
+        for name, view in self.layout.split(found).items():
+            view[...] = name in self.local
+        return found
 
     @cached_property
     def layout(self) -> Layout:
@@ -113,7 +123,7 @@ class Network:
 
     def raw(self, inputs: Any) -> Tensor:
         """The tensor that the module answers with."""
-        return _answer(self._returned(inputs))
+        return answer(self._returned(inputs))
 
     def scores(self, inputs: Any) -> Tensor:
         return self.as_scores(self.raw(inputs))
@@ -125,7 +135,8 @@ class Network:
         if columns.shape[1] != self.outputs and not two_logits:
             raise InputError(
                 f"The model's output for one row has shape {tuple(raw.shape[1:])}, "
-                f"but this label needs {self.outputs} value(s)."
+                f"but this label needs {self.outputs} value(s). For other outputs, set task: "
+                "custom and training.loss."
             )
         scores = self.form.to_scores(columns.float() if raw.dtype.itemsize < 4 else columns)
         return scores[:, 1:] - scores[:, :1] if two_logits else scores
@@ -143,13 +154,13 @@ class Network:
         returned = self._returned(examples.inputs(rows))
         if self.own_loss is not None:
             return self.own_loss_of(returned, examples.plain_targets[rows])
-        losses = self.losses(self.as_scores(_answer(returned)), examples.targets(rows))
+        losses = self.losses(self.as_scores(answer(returned)), examples.targets(rows))
         if examples.weights is not None:
             losses = losses * examples.weights[rows].to(losses)
         return losses.mean()
 
     def own_loss_of(self, returned: Any, targets: Tensor) -> Tensor:
-        raw, mode = _answer(returned), self.module.training
+        raw, mode = answer(returned), self.module.training
         if mode not in self._paired_losses and self.own_loss is not None:
             self._paired_losses[mode] = self.own_loss
             if not self.returns_several:
@@ -174,13 +185,13 @@ class Network:
         returned = self._called(batch)
         if mode not in self.forms:
             self.returns_several |= not isinstance(returned, Tensor)
-            self.forms[mode] = forms.form_of(
-                _answer(returned),
-                lambda: _answer(self._called(copy.deepcopy(batch))),
-                self.module,
-                self.task,
+            self.forms[mode] = self._form_of(
+                answer(returned), lambda: answer(self._called(copy.deepcopy(batch)))
             )
         return returned
+
+    def _form_of(self, outputs: Tensor, again: Callable[[], Tensor]) -> OutputForm:
+        return forms.form_of(outputs, again, self.module, self.task)
 
     def _called(self, batch: Any) -> Any:
         """A mapping goes in as keywords and a sequence as arguments, if `forward` takes them so."""
@@ -208,14 +219,14 @@ class Network:
         return [(as_real(tensors[name]), torch.from_numpy(view)) for name, view in views.items()]
 
 
-def _answer(returned: Any) -> Tensor:
-    """Of several outputs, `logits` or else the first."""
+def answer(returned: Any) -> Tensor:
+    """Of several outputs, `logits` or else the first that is more than one number, as a loss is."""
     if isinstance(returned, Tensor) and not returned.is_complex():
         return returned if returned.ndim else returned[None]
     if isinstance(returned, Mapping) and returned:
-        return _answer(returned.get("logits", next(iter(returned.values()))))
+        return answer(returned.get("logits", list(returned.values())))
     if isinstance(returned, tuple | list) and returned:
-        return _answer(returned[0])
+        return answer(next((x for x in returned if getattr(x, "ndim", 1)), returned[0]))
     kind = "complex numbers" if isinstance(returned, Tensor) else type(returned).__name__
     raise InputError(f"The model returned {kind}, not a tensor of scores.")
 

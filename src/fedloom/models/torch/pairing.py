@@ -119,16 +119,17 @@ class _Watch(TorchFunctionMode):
         pair = [value for value in args[:2] if isinstance(value, Tensor)]
         # A ranking loss compares outputs with outputs, and targets with targets, on purpose.
         if not self._paused and sum(value.requires_grad for value in pair) == len(pair) - 1 == 1:
-            rows = pair[0].numel()
-            crossing = rows > 1 and {value.shape for value in pair} == {(rows,), (rows, 1)}
-            square = isinstance(result, Tensor) and result.shape == (rows, rows)
+            short, long = sorted((tuple(value.shape) for value in pair), key=len)
+            crossing = math.prod(short[:1]) > 1 and long == (short[0], 1, *short[1:])
+            square = isinstance(result, Tensor) and result.shape == (*short[:1], *short)
             if crossing and (square or getattr(func, "__name__", "").endswith("_loss")):
-                raise _crossed(f"training.{self._key}")
+                raise _crossed(f"training.{self._key}", short[1:])
         return result
 
 
-def _crossed(who: str) -> InputError:
+def _crossed(who: str, rest: tuple[int, ...] = ()) -> InputError:
+    long, short = (str(shape).replace("'", "") for shape in (("n", 1, *rest), ("n", *rest)))
     return InputError(
-        f"{who} joins shapes (n, 1) and (n,), which pairs each row's output with every row's "
+        f"{who} joins shapes {long} and {short}, which pairs each row's output with every row's "
         "target. Use outputs[:, 0] throughout."
     )

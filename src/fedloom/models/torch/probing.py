@@ -18,6 +18,8 @@ from fedloom.models.torch.building import Dense
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.forms import OutputForm
 from fedloom.models.torch.network import Network
+from fedloom.models.torch.shaped import probing as shaped_probing
+from fedloom.models.torch.shaped.network import ShapedNetwork
 from fedloom.models.torch.state import HomeState, undone
 from fedloom.models.torch.tensors import as_real, copies, replaced
 from fedloom.names import listed
@@ -25,9 +27,14 @@ from fedloom.names import listed
 _ROWS = 7
 
 
+def can_make_up(network: Network, features: Features) -> bool:
+    """Or else the first chance is at each site, before it trains."""
+    return features.shape is not None and network.shaped is None
+
+
 def with_made_up_rows(network: Network, features: Features, own_metrics: Any = None) -> None:
-    """For a party that has no rows. It can do nothing for a loader's."""
-    if features.shape is None or _is_built_in(network, own_metrics):
+    """For a party that has no rows."""
+    if features.shape is None or network.shaped or _is_built_in(network, own_metrics):
         return
     shape, labels = (_ROWS, *features.shape), np.arange(_ROWS, dtype=np.float64)
     labels %= max(network.classes, 2)
@@ -53,7 +60,11 @@ def with_rows(network: Network, examples: Examples, own_metrics: Any = None) -> 
     few = replace(few, labels=np.nan_to_num(few.labels))  # a vertical site may have none yet
     with scoring.blaming(f"The model cannot take rows{shape}:"):
         raw = _scored(network, few)
-    _try_hooks(network, few, raw, own_metrics)
+    if isinstance(network, ShapedNetwork):
+        with undone(network):
+            shaped_probing.try_hooks(network, few, own_metrics)
+    else:
+        _try_hooks(network, few, raw, own_metrics)
     with scoring.blaming("The model cannot be trained on a batch of these rows:"):
         _try_training(network, few)
 
@@ -91,7 +102,8 @@ def _scored(network: Network, examples: Examples) -> Tensor:
             f"The model's output for {len(examples)} rows has shape {tuple(raw.shape)}. Its first "
             "axis must be the rows."
         )
-    network.as_scores(raw)
+    if not (network.shaped and network.shaped.guessed):
+        network.as_scores(raw)
     return raw
 
 

@@ -25,6 +25,8 @@ from fedloom.models.torch import building, scoring
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.forms import OutputForm
 from fedloom.models.torch.network import Network
+from fedloom.models.torch.shaped.network import ShapedNetwork, for_target
+from fedloom.models.torch.shaped.scoring import predictions
 from fedloom.models.torch.tensors import frozen_hash, restore, storable
 
 _PICKLE = "factory.pickle"
@@ -78,7 +80,9 @@ def load_part(
         factory = pickle.loads((code / _PICKLE).read_bytes())
     spec = Model(type=part.type, hidden=part.hidden, factory=factory)
     module = building.build(spec, part.features, target, seed=seed, folder=str(code))
-    network = Network(module, target, precision=part.layout.dtype, device=device, like=part.layout)
+    network = for_target(
+        module, target, precision=part.layout.dtype, device=device, like=part.layout
+    )
     if part.layout.frozen:
         restore(network.tensors()[2], _frozen(folder, name))
     if not part.outputs_probed:
@@ -113,7 +117,10 @@ def _with_imaginary_parts(
 
 def scores(network: Network, rows: Rows, features: Features) -> Floats:
     inputs = rows.inputs(features, network.precision)
-    return scoring.scores(network, Examples.of(inputs, np.zeros(len(rows)), 0))
+    examples = Examples.of(inputs, np.zeros(len(rows)), 0)
+    if isinstance(network, ShapedNetwork):
+        return predictions(network, examples)
+    return scoring.scores(network, examples)
 
 
 def _save_files(code: hooks.Code, into: Path) -> tuple[str, ...]:

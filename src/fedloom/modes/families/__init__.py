@@ -57,6 +57,12 @@ class Learner(Protocol):
     def alone(self, party: Party, rounds: int) -> Iterator[Scoring]:
         """On the site's held-out rows after each round, were it the only site."""
 
+    def tuned(self, party: Party, round: int) -> Iterator[tuple[Scoring, Array]]:
+        """That round's model as the site trains it further alone, each time with its vector."""
+
+    def own_vector(self, party: Party, round: int) -> Array:
+        """Of that round's model, with whatever of it stays at the site."""
+
     def on_test(self, party: Party, round: int) -> Scoring: ...
 
     def rival_losses(

@@ -28,6 +28,8 @@ from fedloom.parties.pieces import Piece
 from fedloom.parties.reading import SiteRows
 from fedloom.parties.start import Agreed, Earlier
 
+_CANNOT_TELL = "fedloom cannot tell whether such targets are sound, and checked only its updates."
+
 
 def describe(federation: Federation, name: str, site: SiteRows) -> tuple[Registration, None]:
     profile = site.rows.feature_profile(~site.held)
@@ -83,16 +85,23 @@ def part_weights(party: Party, round: int) -> dict[str, float]:
 
 
 def pieces(party: Party, publication: Publication) -> Iterator[Piece]:
+    if party.federation.training.local:
+        return  # without any site's own layers it is no model
     vector = families.aggregator(party.index.family).vector(party, publication.best_round)
     yield Piece(None, party.federation.model, party.features, vector)
 
 
 def model_hash(party: Party, publication: Publication) -> str | None:
-    return history.model_hash(party.box, publication.best_round)
+    is_whole = not party.federation.training.local
+    return history.model_hash(party.box, publication.best_round) if is_whole else None
 
 
 def ratings(party: Party, round: int, scores: Mapping[str, Scored]) -> dict[str, dict[str, Any]]:
-    assessed = verdicts.assess(
-        memory(party, round), sites=party.sites, classes=party.index.target.classes
-    )
-    return {site: vars(found) for site, found in assessed.items()}
+    kept, target = memory(party, round), party.index.target
+    assessed = verdicts.assess(kept, sites=party.sites, classes=target.classes)
+    is_blind = target.shaped and "counts" in kept and not kept["counts"].any()
+    return {
+        site: vars(found)
+        | ({"verdict": _CANNOT_TELL} if is_blind and found.standing == "unsure" else {})
+        for site, found in assessed.items()
+    }

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from fedloom.methods.metrics import Metrics
 from fedloom.names import listed, party_title
-from fedloom.summary import SiteSummary, Summary
+from fedloom.summary import MAIN_METRICS, SiteSummary, Summary
 
 STANDINGS = {"suspect": "needs a look", "unsure": "unclear", "helps": "helps", "unrated": "unrated"}
 _TITLES = {"auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
@@ -90,7 +90,7 @@ def payoff(summary: Summary) -> str:
 
 def shown_metrics(summary: Summary) -> tuple[str, ...]:
     """The first is the one that sites are compared by."""
-    return ("accuracy", "auc") if summary.task == "classification" else ("rmse", "r2")
+    return MAIN_METRICS[summary.task][:2]
 
 
 def title(metric: str) -> str:
@@ -167,6 +167,9 @@ def _rows(summary: Summary) -> str:
 
 
 def _performance(summary: Summary, scores: Metrics) -> str:
+    if summary.task not in ("classification", "regression"):
+        names = MAIN_METRICS[summary.task][:2]
+        return "has " + " and ".join(f"{title(n)} {figure(n, scores.get(n))}" for n in names)
     if summary.task == "classification":
         main, other = f"is right {figure('accuracy', scores.get('accuracy'))} of the time", "auc"
     else:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fedloom.config.learning import Model
 from fedloom.data.rows import Request
 from fedloom.data.schema import Features, Target
@@ -14,11 +12,14 @@ from fedloom.errors import InputError
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.messages import Global, Index, Turn
 from fedloom.methods.metrics import Array, Tally
+from fedloom.methods.paired import Paired
 from fedloom.methods.weighting.evidence import Arrays
 from fedloom.models import additive, card
 from fedloom.models.torch import building, evidence, probing, saving, scoring
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.network import Network
+from fedloom.models.torch.shaped import constant
+from fedloom.models.torch.shaped.network import ShapedNetwork
 from fedloom.modes import summing
 from fedloom.modes.families.networks import updating
 from fedloom.names import COORDINATOR
@@ -43,7 +44,11 @@ class NetworkScoring:
         return networks.tally(self.party, self.network, self.examples, weights)
 
     def losses(self) -> Array:
-        return scoring.losses(self.network, self.examples)
+        return networks.losses(self.network, self.examples)
+
+    def over_constant(self) -> list[Paired | None]:
+        network = self.network
+        return constant.leads(network, self.examples) if isinstance(network, ShapedNetwork) else []
 
     def outputs(self) -> Array:
         return scoring.scores(self.network, self.examples)
@@ -98,6 +103,9 @@ def first_model(party: Party, draft: Draft, index: Index, agreed: Agreed) -> Ind
     vector = network.vector() if earlier is None else earlier.vectors[card.GLOBAL]
     network.load(vector)
     probing.with_made_up_rows(network, features, networks.hook(party, "metrics"))
+    if target.shaped and federation.test is not None:
+        examples = _on_test(party, network, features, target).examples
+        probing.with_rows(network, examples, networks.hook(party, "metrics"))
     model = tested(party, card.vector_hash(vector), network, features, target)
     draft.attach_vector("model", federation.members, vector)
     return index.model_copy(update={"features": features, "layout": network.layout, "model": model})
@@ -119,6 +127,16 @@ def alone(party: Party, rounds: int) -> Iterator[NetworkScoring]:
         yield SiteNetwork(party, network).on_held_out()
 
 
+def tuned(party: Party, round: int) -> Iterator[tuple[NetworkScoring, Array]]:
+    model = at_site(party, round)
+    for vector in updating.tuned(party, model.network, local(party).training):
+        yield model.on_held_out(), vector
+
+
+def own_vector(party: Party, round: int) -> Array:
+    return networks.global_model(party, round).vector()
+
+
 def on_test(party: Party, round: int) -> NetworkScoring:
     return _on_test(party, networks.global_model(party, round), party.features, party.index.target)
 
@@ -132,7 +150,7 @@ def rival_losses(party: Party, model: card.ModelCard, vector: Array, rows: Label
     network.require_layout(part.layout, "the alias's holder")
     network.load(vector)
     examples = _examples(party, rows, part.features, ours)
-    losses = scoring.losses(network, examples, *theirs.rescaling(ours))
+    losses = networks.losses(network, examples, *theirs.rescaling(ours))
     return party.index.by_class(losses, examples.labels)
 
 
@@ -165,8 +183,10 @@ def _on_test(party: Party, network: Network, features: Features, target: Target)
 
 
 def _examples(party: Party, given: LabelledRows, features: Features, target: Target) -> Examples:
-    inputs = given.rows.inputs(features, np.dtype(party.federation.precision))
-    return Examples.of(inputs, given.labels, len(target.classes)).subset(given.chosen)
+    precision = party.federation.precision
+    return Examples.of_rows(given.rows, features, given.labels, target, precision).subset(
+        given.chosen
+    )
 
 
 @remembered

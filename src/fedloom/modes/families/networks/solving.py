@@ -13,6 +13,7 @@ def method(party: Party) -> Newton | None:
     """None where sites train by steps of their own."""
     parameters = party.layout.length
     solved = party.federation.prefers_newton and parameters <= MAX_PARAMETERS
+    solved &= party.index.target.shaped is None
     return Newton(parameters, party.classes) if solved else None
 
 

@@ -18,8 +18,10 @@ from fedloom.modes.families import CARRIED
 from fedloom.modes.families.networks import solving
 from fedloom.parties import networks
 from fedloom.parties.party import Party, Role
-from fedloom.protocol import Step
+from fedloom.protocol import LOCAL, Step
 from fedloom.seeds import derive
+
+_TUNING_ROUNDS = 5
 
 
 def update(
@@ -36,6 +38,9 @@ def update(
     if party.federation.recipe.correct_drift:
         kept = np.zeros(trained, end.dtype) if own_drift is None else own_drift
         draft.attach_vector(CARRIED, [party.name], np.stack([kept, end[:trained]]))
+    if network.local:
+        draft.attach_vector(LOCAL, [party.name], end[network.stays])
+        end[network.stays] = start[network.stays]
     end -= start
     return end
 
@@ -53,6 +58,17 @@ def alone(party: Party, examples: Examples, rounds: int) -> Iterator[Network]:
             change, directions = newton.step(terms, len(examples), model, directions, round)
             network.load(model + change)
         yield network
+
+
+def tuned(party: Party, network: Network, examples: Examples) -> Iterator[NDArray[Any]]:
+    """The network after ever more training on these rows, and each time half the way there."""
+    shared = network.vector()
+    for round in range(1, _TUNING_ROUNDS + 1):
+        fit(party, network, examples, round)
+        own = network.vector()
+        for vector in ((shared + own) / 2, own):
+            network.load(vector)
+            yield network.vector()
 
 
 def _terms(

@@ -47,6 +47,7 @@ _LAYOUT = Layout(
     dtype="float64",
     frozen="",
 )
+_TUNING_ROUNDS = 15
 _PROFILE_BATCH = 256  # rows; expanded, a row may have thousands of inputs
 
 
@@ -154,23 +155,40 @@ def at_site(party: Party, round: int) -> SiteTrees:
 
 
 def alone(party: Party, rounds: int) -> Iterator[TreeScoring]:
-    own, rules, corrected = labelled(party), aggregating.rules(party), _as_labelled(party)
-    data, labels = _binned(party), own.labels[own.trains]
-    training, held_out = Followed(data.training.binned), Followed(data.held_out.binned)
+    own = labelled(party)
+    labels = own.labels[own.trains]
     base = np.array([labels.mean()])
     if party.classes:
         weights = party.index.by_class(np.ones(len(labels)), labels)
         base = _prior(
             np.bincount(labels.astype(np.intp), weights, party.classes), party.index.target
         )
-    booster = growing.begin(forest.constant(_bins(party), base), rules)
+    return (found for found, _ in _grown(party, forest.constant(_bins(party), base), rounds))
+
+
+def tuned(party: Party, round: int) -> Iterator[tuple[TreeScoring, Array]]:
+    grown = _grown(party, _forest(party, round), _TUNING_ROUNDS)
+    return ((found, storing.vector_of(trees)) for found, trees in grown)
+
+
+def own_vector(party: Party, round: int) -> Array:
+    return aggregating.vector(party, round)
+
+
+def _grown(
+    party: Party, start: forest.Forest, rounds: int
+) -> Iterator[tuple[TreeScoring, forest.Forest]]:
+    """On this site's rows alone."""
+    own, rules, corrected = labelled(party), aggregating.rules(party), _as_labelled(party)
+    data, booster = _binned(party), growing.begin(start, rules)
+    training, held_out = Followed(data.training.binned), Followed(data.held_out.binned)
     for round in range(1, rounds + 1):
         for rows in (training, held_out):
             rows.move_to(round - 1, booster.forest, booster.probe.trees)
         answer = _answer(party, training, held_out, booster, corrected, round)[1]
         booster = growing.grow(booster, answer, rules, round)
         held_out.move_to(round, booster.forest, booster.probe.trees)
-        yield TreeScoring(party.index, held_out.blended, own.labels[own.held])
+        yield TreeScoring(party.index, held_out.blended, own.labels[own.held]), booster.forest
 
 
 def on_test(party: Party, round: int) -> TreeScoring:

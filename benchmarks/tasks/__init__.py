@@ -1,0 +1,1 @@
+"""Tasks whose target is more than one label a row."""

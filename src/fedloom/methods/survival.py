@@ -1,0 +1,45 @@
+"""Times to an event, of which some are censored. A higher risk means an earlier event."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def concordant_pairs(risks: Array, times: Array, events: Array) -> tuple[float, float]:
+    """Harrell's: the pairs that the risks put in order, a tie as half, and all that have one.
+
+    A pair has an order if the first had its event before the other's time, or when it was censored.
+    """
+    places = 2 * np.unique(times, return_inverse=True)[1] + (events == 0)
+    ranks, span, first = np.unique(risks, return_inverse=True)[1], 2 * len(times), events != 0
+
+    def later(groups: Array, ones: Array, others: Array) -> int:
+        """Pairs within a group, with the other later than the one."""
+        keys, starts = np.sort((groups * span + places)[others]), groups[ones] * span
+        ends = np.searchsorted(keys, starts + span)
+        return int((ends - np.searchsorted(keys, starts + places[ones], "right")).sum())
+
+    # Of two ranks, the higher has a 1 in the first bit that differs.
+    bits = [(bit, ranks >> bit & 1) for bit in range(int(ranks.max()).bit_length())]
+    right = sum(later(ranks >> bit + 1, first & (high == 1), high == 0) for bit, high in bits)
+    every = np.ones(len(times), bool)
+    return right + later(ranks, first, every) / 2, later(0 * ranks, first, every)
+
+
+def residuals(times: Array, events: Array) -> Array:
+    """Each row's event, less the hazard that it had gathered by then (Nelson and Aalen)."""
+    _, places, counts = np.unique(times, return_inverse=True, return_counts=True)
+    hazards = np.bincount(places, events) / counts[::-1].cumsum()[::-1]
+    found: Array = events - hazards.cumsum()[places]
+    return found
+
+
+def leads(risks: Array, times: Array, events: Array) -> Array:
+    """The rows' terms of a log-rank test for trend. Risks that say nothing give a mean of 0."""
+    _, places, counts = np.unique(risks, return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - counts / 2)[places] / len(risks)
+    found: Array = residuals(times, events) * (ranks - 0.5)
+    return found
