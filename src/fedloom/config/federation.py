@@ -228,6 +228,8 @@ class Federation(Frozen):
             raise ValueError("label lists a column twice, or the one that id names")
         if self.personalise and not self.validation:
             raise ValueError("personalise needs held-out rows to judge by, so validation over 0")
+        if self.personalise and self.threshold.aim:
+            raise ValueError("a threshold found for the shared model would not fit personalise's")
         if self.training.local and self.mlflow.alias:
             raise ValueError("with training.local, there is no shared model for mlflow.alias")
         if self.task == "custom" and not self.training.loss:

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+_EARLY = 0.7  # a gathered hazard, by which half have had their event
+
 
 def concordant_pairs(risks: Array, times: Array, events: Array) -> tuple[float, float]:
     """Harrell's: the pairs that the risks put in order, a tie as half, and all that have one.
@@ -34,6 +36,23 @@ def residuals(times: Array, events: Array) -> Array:
     _, places, counts = np.unique(times, return_inverse=True, return_counts=True)
     hazards = np.bincount(places, events) / counts[::-1].cumsum()[::-1]
     found: Array = events - hazards.cumsum()[places]
+    return found
+
+
+def contrasts(inputs: Array, times: Array, events: Array) -> Array:
+    """For each early event, its inputs less the mean of those at risk (Schoenfeld), by variance.
+
+    Their mean is about the Cox model's weights, whatever a site's patients, baseline hazard and
+    follow-up. That of late events is not: by then the rows at risk are much alike.
+    """
+    order = np.argsort(-times, kind="stable")
+    at_risk = np.searchsorted(-times[order], -times, "right")
+    means = inputs[order].cumsum(axis=0)[at_risk - 1] / at_risk[:, None]
+    hazards = events - residuals(times, events)
+    early = (events != 0) & (hazards <= max(_EARLY, hazards[events != 0].min(initial=np.inf)))
+    variances = inputs.var(axis=0)
+    floor = 0.2 * variances.sum() / max(np.count_nonzero(variances), 1) + 1e-30
+    found: Array = (inputs - means)[early] / (variances + floor)
     return found
 
 

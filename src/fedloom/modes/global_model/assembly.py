@@ -28,7 +28,7 @@ from fedloom.parties.pieces import Piece
 from fedloom.parties.reading import SiteRows
 from fedloom.parties.start import Agreed, Earlier
 
-_CANNOT_TELL = "fedloom cannot tell whether such targets are sound, and checked only its updates."
+_CANNOT_TELL = "fedloom cannot tell whether its targets are sound, and checked only its updates."
 
 
 def describe(federation: Federation, name: str, site: SiteRows) -> tuple[Registration, None]:

@@ -43,18 +43,15 @@ def profile(
     batches = rows.split(scoring.batch_size(shaped))
     values = np.vstack([examples.pairs(x)[1].reshape(len(x), -1).double().numpy() for x in batches])
     if shaped.task == "survival":
-        numbers = survival.residuals(*values.T)
-        numbers /= numbers.std() + 1e-12
-    else:
-        scaled = values if shaped.standardised else (values - shaped.means) / shaped.deviations
-        numbers = np.nan_to_num(scaled) @ signs(shaped.size, seed, "targets") / shaped.size**0.5
+        return _of_contrasts(survival.contrasts(views(rows.numpy()), *values.T), rng)
+    scaled = values if shaped.standardised else (values - shaped.means) / shaped.deviations
+    numbers = np.nan_to_num(scaled) @ signs(shaped.size, seed, "targets") / shaped.size**0.5
     return profiling.profile(numbers, lambda at: views(rows.numpy()[at]), rng, regression=True)
 
 
 def _of_masks(
     network: ShapedNetwork, examples: Examples, rows: Tensor, rng: np.random.Generator, seed: int
 ) -> dict[str, Array]:
-    """Each image gives one contrast. Half stand for the objects, and half for the background."""
     shaped, parts = network.shaped, []
     size = [side for side in shaped.shape or () if side > 1]
     for batch in rows.split(scoring.batch_size(shaped)):
@@ -64,7 +61,11 @@ def _of_masks(
         true = objective.truth(shaped, masks, images)
         parts.append(_contrasts(images, true, shaped.classes).numpy())
     contrasts = np.vstack(parts)
-    contrasts = profiling.projected(contrasts[contrasts.any(axis=1)], seed)
+    return _of_contrasts(profiling.projected(contrasts[contrasts.any(axis=1)], seed), rng)
+
+
+def _of_contrasts(contrasts: Array, rng: np.random.Generator) -> dict[str, Array]:
+    """As two classes, with half of them turned round. Each row is still in one mean only."""
     sides = np.arange(len(contrasts)) % 2
     turned = contrasts * (2 * sides[:, None] - 1)
     return profiling.profile(sides, lambda at: turned[at], rng, regression=False)
