@@ -44,6 +44,9 @@ def test_a_stored_run_verifies_predicts_tracks_and_trains_on(here, version, mode
     if version == 1 and mode != "vertical":  # it was trained without secure aggregation
         assert "add the line privacy: {secure_aggregation: false}" in invoke(*resume).error
         resume.append("--set=privacy.secure_aggregation=false")
+    if version == 1 and mode != "horizontal":  # and with keyed matching
+        assert "add the line privacy: {matching: keyed}" in invoke(*resume).error
+        resume.append("--set=privacy.matching=keyed")
     resumed = invoke(*resume)
     summary = json.loads(resumed.out)
     assert summary["rounds"] == 3

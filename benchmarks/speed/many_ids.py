@@ -1,4 +1,4 @@
-"""`register` and `route` for five sites with a million IDs each, and with ten million.
+"""Keyed `register`, and `route`, for five sites with a million IDs each, and with ten million.
 
 python -m benchmarks.speed.many_ids
 """
@@ -72,7 +72,8 @@ def measure(count: int) -> None:
             ids = rng.permutation(count * 5 // 4)[:count]
             sites[f"s{n}"] = rows.assign(id=ids + 10**9).astype({"id": "str"})
             sites[f"s{n}"]["id"] = "c" + sites[f"s{n}"]["id"]
-        run = federations.started(federations.write(Path(folder), sites, mode="vertical", id="id"))
+        keys = {"mode": "vertical", "id": "id", "privacy": {"matching": "keyed"}}
+        run = federations.started(federations.write(Path(folder), sites, **keys))
         del sites, rows
         for measured, floor, at in (
             (register, read_and_hash, "register"),

@@ -7,9 +7,9 @@ from fedloom.errors import FedloomError, InputError
 
 if TYPE_CHECKING:
     from fedloom import pipelines
-    from fedloom.api import Result, load_model, run
+    from fedloom.api import Result, load_model, run, scorer
 
-__all__ = ["FedloomError", "InputError", "Result", "load_model", "pipelines", "run"]
+__all__ = ["FedloomError", "InputError", "Result", "load_model", "pipelines", "run", "scorer"]
 
 
 def __getattr__(name: str) -> Any:

@@ -20,6 +20,7 @@ from fedloom.tracking import registry
 
 if TYPE_CHECKING:
     from fedloom.models.predictor import Predictor
+    from fedloom.runners.scoring import Scorer
 
 
 class Result(Summary):
@@ -57,6 +58,13 @@ def load_model(model: str | os.PathLike[str]) -> "Predictor":
 
     with model_folder(model) as folder:
         return Predictor(folder)
+
+
+def scorer(file: str | os.PathLike[str], site: str, training_id: str, **keys: Any) -> "Scorer":
+    """A site of a finished vertical training, ready to score batches with the other sites."""
+    from fedloom.runners.scoring import Scorer
+
+    return Scorer(loading.load(file, keys), site, training_id)
 
 
 @contextmanager

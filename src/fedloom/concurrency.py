@@ -1,7 +1,8 @@
 """Overlaps work that waits for the exchange, or that runs outside the interpreter's lock."""
 
+import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -21,3 +22,13 @@ def overlapped(work: Callable[[A], R], items: Iterable[A]) -> Iterator[R]:
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_all_cores(work: Callable[[A], None], items: Sequence[A]) -> None:
+    """For work whose result does not depend on the number of threads."""
+    with ThreadPoolExecutor(cores()) as pool:
+        list(pool.map(work, items) if len(items) > 1 else map(work, items))

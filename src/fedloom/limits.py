@@ -5,6 +5,9 @@ MIN_ROWS = 10
 
 MAX_SITES = 1_000  # blind sums cannot wrap below 2,048 sites
 MAX_PAIRED_SITES = 100  # past this, no table of site by site is kept: it grows with the square
+MAX_MATCHED_SITES = 50  # in private matching, each site works through every other's IDs
+MAX_HIDDEN_INPUTS = 4_096  # of one site, with hidden labels; it keeps a square of that size
+MAX_HIDDEN_CLASSES = 100
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 10_000

@@ -1,7 +1,7 @@
 """The protocol, written once. Every runner and pipeline walks a plan made here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
 from fedloom.config.federation import Federation, ModeName
@@ -24,15 +24,18 @@ class Step(StrEnum):
     SHARE_KEY = auto()
     REGISTER = auto()
     ALIGN = auto()
+    MATCH = auto()
     INDEX = auto()
     NEXT_ROUND = auto()  # comes before each round and after the last
     TRAIN = auto()
     WEIGH = auto()
     MASK = auto()
+    ANSWER = auto()
     ROUTE = auto()
     AGGREGATE = auto()
     EVALUATE = auto()
     PUBLISH = auto()
+    QUERY = auto()
     OFFER = auto()
     SCORE = auto()
     COLLECT = auto()
@@ -50,7 +53,9 @@ class Step(StrEnum):
         return sites[:1] if self.actor is Actor.FIRST_SITE else sites
 
 
-_BY_EACH_SITE = {Step.REGISTER, Step.TRAIN, Step.MASK, Step.EVALUATE, Step.OFFER, Step.COLLECT}
+AFTER_WEIGHTS = {Step.MASK: Step.AGGREGATE, Step.ANSWER: Step.ROUTE}  # each with what closes it
+_SCORING = (Step.QUERY, Step.OFFER, Step.SCORE, Step.COLLECT)
+_BY_EACH_SITE = {Step.REGISTER, Step.MATCH, Step.TRAIN, Step.EVALUATE, *AFTER_WEIGHTS, *_SCORING}
 
 
 class Post(StrEnum):
@@ -83,7 +88,7 @@ class Plan:
             take(step, 0)
 
 
-_MATCHING = (Step.OPEN, Step.SHARE_KEY, Step.REGISTER, Step.INDEX)
+_MATCHING = (Step.OPEN, Step.SHARE_KEY, Step.REGISTER, Step.MATCH, Step.INDEX)
 _ROUTING = (Step.TRAIN, Step.WEIGH, Step.ROUTE)
 PLANS: dict[ModeName, Plan] = {
     "horizontal": Plan(
@@ -92,8 +97,8 @@ PLANS: dict[ModeName, Plan] = {
     ),
     "vertical": Plan(
         setup=(*_MATCHING, *_ROUTING),  # a round with scores of zero routes the labels
-        round=_ROUTING,
-        scoring=(Step.OFFER, Step.SCORE, Step.COLLECT),
+        round=(Step.TRAIN, Step.WEIGH, Step.ANSWER, Step.ROUTE),
+        scoring=_SCORING,
     ),
     "hybrid": Plan(setup=_MATCHING, round=(*_ROUTING, Step.AGGREGATE)),
 }
@@ -101,9 +106,18 @@ _SECURE_SETUP = (Step.OPEN, Step.SHARE_KEY, Step.REGISTER, Step.ALIGN, Step.MASK
 _SECURE_ROUND = (Step.TRAIN, Step.WEIGH, Step.MASK, Step.AGGREGATE)
 SECURE_PLANS: dict[ModeName, Plan] = {
     "horizontal": Plan(_SECURE_SETUP, _SECURE_ROUND),
-    "hybrid": Plan(_SECURE_SETUP, (*_SECURE_ROUND, Step.ROUTE)),  # once the list of sites is final
+    "hybrid": Plan(
+        setup=(*_SECURE_SETUP[:-1], Step.MATCH, Step.INDEX),
+        round=(*_SECURE_ROUND, Step.ROUTE),  # once the list of sites is final
+    ),
 }
 
 
 def plan(federation: Federation) -> Plan:
-    return (SECURE_PLANS if federation.sums_securely else PLANS)[federation.mode]
+    whole = (SECURE_PLANS if federation.sums_securely else PLANS)[federation.mode]
+    used = {Step.MATCH: federation.matches_privately, Step.ANSWER: federation.hides_labels}
+    return replace(
+        whole,
+        setup=tuple(step for step in whole.setup if used.get(step, True)),
+        round=tuple(step for step in whole.round if used.get(step, True)),
+    )

@@ -45,6 +45,7 @@ class SiteSummary(Frozen):
     gain: float | None = None  # by how much the loss is lower together, paired row by row
     gain_interval: Interval | None = None
     notes: tuple[str, ...] = ()
+    shared_ids: dict[str, int] = Field(default_factory=dict)  # with each other site
 
 
 class ColumnEffect(Frozen):
@@ -93,6 +94,9 @@ class Tracked(Frozen):
 
 class PrivacySummary(Frozen):
     secure_aggregation: bool = False
+    matching: str | None = None  # of IDs
+    without_labels: tuple[str, ...] = ()  # the sites from which they were hidden
+    label_epsilon: float | None = None  # towards each of those
 
 
 class Summary(Frozen):

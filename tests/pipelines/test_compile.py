@@ -64,7 +64,7 @@ def test_ten_sites_compile_small_with_no_cache_and_no_key(mode, runner):
     spec, _ = compiled(MODES[mode] | {"sites": sites, "rounds": 5}, runner=runner)
 
     text = Path("out.yaml").read_text()
-    assert len(text.encode()) < 200_000
+    assert len(text.encode()) < (200_000 if mode == "horizontal" else 230_000)
     assert len(tasks(spec)) > 11
     assert not any(task["cachingOptions"].get("enableCache") for task in tasks(spec).values())
     assert "pip install" not in text
@@ -86,7 +86,8 @@ def test_hybrid_mode_has_its_steps_in_order():
         name: set(task.get("dependentTasks", ())) - {"plan"} for name, task in tasks(spec).items()
     }
     assert after["align"] == {"register", "register-2", "register-3"}
-    assert (after["mask"], after["index"]) == ({"align"}, {"mask", "mask-2", "mask-3"})
+    assert (after["mask"], after["match"]) == ({"align"}, {"mask", "mask-2", "mask-3"})
+    assert after["index"] == {"match", "match-2", "match-3"}
     assert after["weigh"] == {"train", "train-2", "train-3"}
     assert (after["mask-4"], after["aggregate"]) == ({"weigh"}, {"mask-4", "mask-5", "mask-6"})
     assert after["route"] == {"aggregate"}

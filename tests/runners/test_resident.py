@@ -5,11 +5,12 @@ import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import fedloom
-from fedloom.errors import ChangedError, FedloomError
+from fedloom.errors import ChangedError
 from fedloom.exchange import keyring
 from fedloom.exchange.mailbox import Mailbox
 from fedloom.parties.party import join
@@ -192,14 +193,23 @@ def test_joint_scoring_gives_the_scores_of_predict_to_scores_to_alone(scored, he
     expected = fedloom.load_model(here / "embedded").predict(
         {name: f"new-{name}.csv" for name in "abc"}
     )[:50]
-    pd.testing.assert_frame_equal(pd.read_csv(files["a"]), expected, check_dtype=False, atol=1e-6)
+    found = pd.read_csv(files["a"])
+    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-6)
+    odds = np.log(found["p_1"] / found["p_0"])
+    assert found[["share_a", "share_b", "share_c"]].sum(axis=1).tolist() == pytest.approx(
+        list(odds)
+    )
+    assert (
+        np.std((found["effect_1"] + found["effect_2"] - found["share_a"])[found["sites"] == "a"])
+        < 1e-5
+    )
 
     readable = {name: set(opening.everything(join(job, name, "t1"))) for name in PARTIES}
     holding = {
-        name: {part for _, step, _, part in found if step == "score"} - {"body"}
+        name: {part for sender, step, _, part in found if step == "offer" and sender != name}
         for name, found in readable.items()
     }
-    assert holding == {"a": {"sums-a", "senders-a"}, "b": set(), "c": set(), "coordinator": set()}
+    assert holding == {"a": {"body", "table"}, "b": set(), "c": set(), "coordinator": set()}
     assert not [key for key in readable["b"] if key[0] != "b" and key[3] == "gradients"]
     assert not [key for key in readable["coordinator"] if key[3] == "model"]
     assert not (here / "coordinator/model").exists()
@@ -209,19 +219,19 @@ def test_joint_scoring_gives_the_scores_of_predict_to_scores_to_alone(scored, he
 
 def test_a_silent_site_fails_the_batch_and_a_batch_name_is_not_reused(scored, here):
     job, score = scored
-    results = score(["a", "b", "coordinator"], job=job.model_copy(update={"wait": 3}))
-    assert all(isinstance(result, FedloomError) for result in results.values())
-    assert "step offer from 'c'" in str(results["coordinator"])
+    results = score(["a", "b", "coordinator"], job=job.model_copy(update={"wait": 1}))
+    assert "step score from 'c'" in str(results["a"])
+    assert "step collect from 'a'" in str(results["coordinator"])
     assert not list(here.glob("a/scores*"))
     pd.read_csv("new-a.csv")[1:].to_csv("new-a.csv", index=False)
     assert "gave other data to batch 'march'" in str(score(["a"])["a"])
 
     hasty = job.model_copy(update={"wait": 0.1})
     april = str(score(["coordinator"], "april", hasty)["coordinator"])
-    assert "step offer from 'a'" in april and "last stopped" not in april
-    pd.read_csv("new-b.csv").drop(columns="id").to_csv("new-b.csv", index=False)
-    score(["b"], "april")
-    assert "'b' last stopped" in str(score(["coordinator"], "april", hasty)["coordinator"])
+    assert "step collect from 'a'" in april and "last stopped" not in april
+    pd.read_csv("new-a.csv").drop(columns="id").to_csv("new-a.csv", index=False)
+    score(["a"], "april")
+    assert "'a' last stopped" in str(score(["coordinator"], "april", hasty)["coordinator"])
 
 
 def test_ids_that_do_not_match_are_never_scored_in_silence(scored, here, caplog):
@@ -239,7 +249,8 @@ def test_ids_that_do_not_match_are_never_scored_in_silence(scored, here, caplog)
     assert "Batch 'march' was scored on" in caplog.text
 
     respell("a")
-    for error in score(batch="april").values():
+    results = score(batch="april")
+    for error in (results["a"], results["coordinator"]):
         assert isinstance(error, fedloom.InputError)
         assert "no other site has scored any ID of 'a'" in str(error)
     assert not (here / "a/scores-april.csv").exists()

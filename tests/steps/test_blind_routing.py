@@ -81,6 +81,8 @@ def test_claims_2_11_a_site_receives_values_only_for_the_ids_that_it_holds(steps
         }
         count = end - first
         assert received == {
+            "points": received["points"],  # the others' IDs, under their keys
+            f"map-{site}": 8 * count,
             f"sums-{site}": 8 * count,
             f"senders-{site}": count,
             f"holders-{site}": count,

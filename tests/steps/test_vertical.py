@@ -144,11 +144,9 @@ def test_a_fixed_weight_is_the_sites_share_of_the_joint_score(tmp_path):
     assert [found[name].weight for name in "abc"] == pytest.approx([0.4, 0.4, 0.2])
 
 
-@pytest.mark.parametrize("lack", ["column", "cells"])
-def test_labels_are_not_revealed_without_share_labels(tmp_path, lack):
+def test_one_holders_gaps_are_not_filled_from_anothers_labels_without_share_labels(tmp_path):
     sites = people.sites("vertical")
-    gaps = sites["b"].assign(y=sites["b"]["y"].where(sites["b"].index > 2))
-    sites["b"] = sites["b"].drop(columns="y") if lack == "column" else gaps
+    sites["b"] = sites["b"].assign(y=sites["b"]["y"].where(sites["b"].index > 2))
     with pytest.raises(
         InputError, match=r"Site 'b' has .* would reveal to it the label.*share_labels"
     ):

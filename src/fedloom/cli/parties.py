@@ -49,14 +49,25 @@ def site(
     settings: Settings = None,
     as_json: Json = False,
     score: Score = None,
-    data: Annotated[str | None, Option(help="With --score: this site's rows to score.")] = None,
+    data: Annotated[
+        str | None, Option(help="With --score or --serve: this site's rows to score.")
+    ] = None,
+    serve: Annotated[bool, Option("--serve", help="Stay up, and answer every batch.")] = False,
+    alone: Annotated[bool, Option("--alone", help="With --score: ask no other site.")] = False,
 ) -> None:
     """Take part as one site, or resume doing so."""
     if name == COORDINATOR:
         raise InputError("The coordinator takes part with `fedloom coordinate`.")
-    if data is not None and score is None:
-        raise InputError("--data goes with --score. Training data is named in the federation file.")
-    _take_part(file, name, training_id, out, settings, as_json, score, data)
+    if (serve and score is not None) or (alone and score is None):
+        raise InputError("--alone goes with --score, and --serve without it.")
+    if serve:
+        _serve(file, name, training_id, settings, data)
+    elif data is not None and score is None:
+        raise InputError(
+            "--data goes with --score or --serve. Training data is named in the federation file."
+        )
+    else:
+        _take_part(file, name, training_id, out, settings, as_json, score, data, alone=alone)
 
 
 def coordinate(
@@ -71,6 +82,20 @@ def coordinate(
     _take_part(file, COORDINATOR, training_id, out, settings, as_json, score, None)
 
 
+def _serve(
+    file: Path, name: str, training_id: str, settings: list[str] | None, data: str | None
+) -> None:
+    from fedloom import threads
+    from fedloom.config import loading
+    from fedloom.runners.scoring import Scorer
+
+    federation = loading.load(file, assignments=settings or ())
+    threads.use(federation.threads)
+    Scorer(federation, name, training_id).serve(
+        data, lambda rows: typer.echo(f"Site '{name}' answers for {rows:,} IDs, until stopped.")
+    )
+
+
 def _take_part(
     file: Path,
     name: str,
@@ -80,20 +105,25 @@ def _take_part(
     as_json: bool,
     batch: str | None,
     data: str | None,
+    *,
+    alone: bool = False,
 ) -> None:
-    from fedloom.cli import closing
     from fedloom.config import loading
-    from fedloom.runners import resident, scoring
 
     federation = loading.load(file, assignments=settings or ())
     folder = out or Path("runs", federation.name, f"{segment(training_id)}.{slug(name)}")
-    if batch is None:
+    if batch is None:  # a batch should not wait for the imports of a training
+        from fedloom.cli import closing
+        from fedloom.runners import resident
+
         closing.report_on(
             lambda: (resident.take_part(federation, name, training_id, folder), folder),
             as_json=as_json,
         )
         return
-    scores = scoring.take_part(federation, name, training_id, batch, data, folder)
+    from fedloom.runners import scoring
+
+    scores = scoring.take_part(federation, name, training_id, batch, data, folder, alone=alone)
     if as_json:
         print(json.dumps({"status": "finished", "batch": batch, "scores": scores and str(scores)}))
     else:

@@ -22,12 +22,17 @@ from fedloom.storage import is_url
 
 ModeName = Literal["horizontal", "vertical", "hybrid"]
 OPT_OUT = "privacy: {secure_aggregation: false}"
+KEYED = "privacy: {matching: keyed}"
 _ROUTING_WEIGHTINGS = ("equal", "size", "contribution")
 
 
 class Member(Frozen):
     key: str | None = None
     kubernetes: Kubernetes = Field(default_factory=Kubernetes)
+
+
+class Coordinator(Member):
+    site: Name | None = None  # whose organisation also coordinates
 
 
 class Site(Member):
@@ -73,6 +78,8 @@ class Mlflow(Frozen):
 class Privacy(Frozen):
     secure_aggregation: bool = True
     min_sites: int | None = Field(None, ge=2, le=10)  # of real weight, in a secure sum
+    matching: Literal["private", "keyed"] = "private"
+    label_epsilon: float = Field(3.0, ge=0.01, le=100)  # of all asks of one site without labels
 
 
 class Federation(Frozen):
@@ -87,7 +94,7 @@ class Federation(Frozen):
     columns: Texts = ()
     format: FileFormat = Field(default_factory=FileFormat)
     sites: dict[Name, Site] = Field(min_length=1, max_length=limits.MAX_SITES)
-    coordinator: Member = Field(default_factory=Member)
+    coordinator: Coordinator = Field(default_factory=Coordinator)
 
     model: Model = Field(default_factory=Model)
     training: Training = Field(default_factory=Training)
@@ -270,6 +277,23 @@ class Federation(Frozen):
         }
         return next((key for key, given in keys.items() if given), None)
 
+    @model_validator(mode="after")
+    def _can_match(self) -> Self:
+        own = self.coordinator.site
+        if own is not None and own not in self.sites:
+            raise ValueError(f"coordinator.site names '{own}', which is not a site")
+        if own is not None and self.uses_ids and not self.matches_privately:
+            raise ValueError(
+                f"site '{own}' cannot coordinate under matching: keyed, since it could test any ID "
+                "against the other sites. Take that key out, or let a third party coordinate"
+            )
+        if self.matches_privately and len(self.sites) > limits.MAX_MATCHED_SITES:
+            raise ValueError(
+                f"private ID matching takes up to {limits.MAX_MATCHED_SITES} sites, and there are "
+                f"{len(self.sites)}. With a third party as coordinator, add the line {KEYED}"
+            )
+        return self
+
     def _foreign_keys(self) -> dict[str, object]:
         """The keys that belong to other modes, and whether each is set."""
         foreign: dict[str, object] = {}
@@ -279,7 +303,8 @@ class Federation(Frozen):
             foreign |= {"training.local": self.training.local, "personalise": self.personalise}
         if self.mode == "vertical":
             return foreign | {
-                "model: trees": any(self.model_of(site).type == "trees" for site in self.sites),
+                "model: trees": self.share_labels
+                and any(self.model_of(site).type == "trees" for site in self.sites),
                 "test": self.test is not None,
                 "keep_models": self.keep_models == "all",
                 "training.correct_drift": self.training.correct_drift,
@@ -289,6 +314,7 @@ class Federation(Frozen):
             }
         return foreign | {
             "share_labels": self.share_labels,
+            "privacy.label_epsilon": self.privacy.label_epsilon != Privacy().label_epsilon,
             "share_models": self.share_models is not None,
             "scores_to": self.scores_to,
             "a site's model": any(site.model for site in self.sites.values()),
@@ -344,6 +370,15 @@ class Federation(Frozen):
     def uses_ids(self) -> bool:
         """Whether sites match their rows by ID, and route gradients for them."""
         return self.mode != "horizontal"
+
+    @property
+    def matches_privately(self) -> bool:
+        return self.uses_ids and self.privacy.matching == "private"
+
+    @property
+    def hides_labels(self) -> bool:
+        """From any site that turns out to lack them."""
+        return not (self.has_global_model or self.share_labels)
 
     @property
     def has_global_model(self) -> bool:

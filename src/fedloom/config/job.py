@@ -8,12 +8,13 @@ from typing import Any
 from pydantic import BaseModel
 
 from fedloom.config import hooks
-from fedloom.config.federation import Federation
+from fedloom.config.federation import Federation, Privacy
 from fedloom.config.values import is_hook
 
 Settings = dict[str, str]  # flat, with dotted keys
 
 SECURE = "privacy.secure_aggregation"
+MATCHING = "privacy.matching"
 _SHARED = {
     "name",
     "mode",
@@ -60,6 +61,12 @@ def job(federation: Federation) -> Settings:
         settings["model.type"] = federation.model.type
     if federation.sums_securely:  # spelt out, so that a job that lacks it is not taken for one
         settings |= {SECURE: "true", "privacy.min_sites": str(federation.min_sites)}
+    if federation.matches_privately:  # likewise
+        settings[MATCHING] = "private"
+    if federation.hides_labels and federation.privacy.label_epsilon != Privacy().label_epsilon:
+        settings["privacy.label_epsilon"] = _text(federation.privacy.label_epsilon)
+    if federation.coordinator.site:
+        settings["coordinator.site"] = federation.coordinator.site
     if federation.start_from and not federation.start_from.startswith("models:/"):
         settings["start_from"] = "a folder"  # its path is local
     return settings

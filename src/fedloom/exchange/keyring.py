@@ -75,7 +75,10 @@ def _parsed(texts: tuple[tuple[str, str | None], ...]) -> Mapping[str, PublicKey
         except ValueError as error:
             raise InputError(f"{party_title(name)} has an unusable public key: {error}.") from None
     if len(set(keys.values())) < len(keys):
-        raise InputError("Two parties list the same public key. Each needs its own.")
+        raise InputError(
+            "Two parties list the same public key. Each needs its own. If a site also coordinates, "
+            "say so with coordinator: {site: NAME}, and give the coordinator a key of its own."
+        )
     return keys
 
 

@@ -71,6 +71,10 @@ class Payloads:
     def has(self, payload: str) -> bool:
         return payload in self._commit.header.payloads
 
+    def size_of(self, payload: str) -> int:
+        """In bytes."""
+        return self._attachment(payload).size
+
     def slice(self, payload: str, dtype: DTypeLike, length: int, start: int) -> NDArray[Any]:
         """Up to SLICE values, from `start`, of a vector that must have exactly `length`."""
         width, size = np.dtype(dtype).itemsize, self._attachment(payload).size

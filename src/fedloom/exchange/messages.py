@@ -14,6 +14,7 @@ from fedloom.data.schema import FeatureProfile, Features, Target, TargetProfile
 from fedloom.errors import ChangedError, public_reason
 from fedloom.exchange.address import Address
 from fedloom.frozen import Frozen
+from fedloom.methods.asking import MOST_DIRECTIONS
 from fedloom.methods.decisions import Cut
 from fedloom.methods.metrics import Metrics, Sum, Tally
 from fedloom.methods.paired import Paired
@@ -54,18 +55,19 @@ class SiteCounts(Frozen):
     held_out_rows: Count
     has_features: bool
     has_labels: bool
+    has_gaps: bool = False  # vertical: some of its rows lack the label
 
 
 class SharedModel(Frozen):
     """What the coordinator needs to rebuild a vertical site's model, under `share_models`."""
 
     features: Features
-    type: str = Field(pattern=r"^(additive|linear|mlp|custom)$")
+    type: str = Field(pattern=r"^(trees|additive|linear|mlp|custom)$")
     hidden: tuple[Annotated[int, Field(gt=0, le=100_000)], ...] = Field(max_length=100)
 
 
 class Registration(Frozen):
-    """Payloads: `ids`, the sorted pseudonyms, and the site's own `receipt`.
+    """Payloads: sorted `ids` or, in private matching, `points` and their `order`; the `receipt`.
 
     Under secure sums its profiles hold only names. The site keeps the whole as `statistics`, and
     its neighbours get its `rows` and their `pair` keys.
@@ -85,6 +87,12 @@ class Registration(Frozen):
     def all_notes(self, *, warm: bool) -> tuple[str, ...]:
         """A model to start from brings its own columns."""
         return self.notes if warm else self.notes + self.column_notes
+
+
+class Matched(Frozen):
+    """Payloads: for each other site, the pseudonyms of its `ids` in the pair of the two."""
+
+    rows: dict[str, Count]  # of each
 
 
 class Alignment(Frozen):
@@ -179,6 +187,8 @@ class Index(Frozen):
     start_hash: str | None = None
     family: Family = "networks"
     class_weights: tuple[float, ...] = ()  # of trees; empty if all count alike
+    lead: str | None = None  # with hidden labels: see parties/roles.py
+    partners: tuple[str, ...] = ()
     commits: Hashes
 
     def by_class(self, values: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
@@ -264,6 +274,7 @@ class Scored(Frozen):
 
     held_out: ShownTally | Tally | None
     without: Paired | None = None  # vertical: the joint model against one without this site
+    partners: dict[str, Paired] = Field({}, max_length=limits.MAX_SITES)  # the lead, of each
     loss_without: Sum | None = None  # not read; stored trainings have it
 
 
@@ -355,6 +366,18 @@ class RoundWeights(Frozen):
     notes: tuple[str, ...] = ()
 
 
+class Pairing(Frozen):
+    """From a partner to the lead: the key of their pads, and the shape of its rows."""
+
+    key: str = Field(pattern=r"^[0-9a-f]{64}$", repr=False)
+    rows: Count
+    width: int = Field(gt=0, le=MOST_DIRECTIONS)
+
+
+class Answer(Frozen):
+    """Payloads: a partner's `scores` for the lead, and its `model` so far."""
+
+
 class Contributor(Frozen):
     weight: int = Field(ge=0)  # in the blind sum
     nonce: Nonce
@@ -365,13 +388,34 @@ class Routing(Frozen):
 
     contributors: dict[str, Contributor]
     weights: dict[str, float]  # of all sites, in [0, 1]
+    answers: dict[str, tuple[int, ...]] = Field(default_factory=dict)  # each partner's, by round
+    unanswered: dict[str, str] = Field(default_factory=dict)  # in this round, with the reason
+    commits: Hashes = Field(default_factory=dict)  # this round's answers
+
+
+class Query(Frozen):
+    """Payloads: the blinded `points` of a batch's IDs, and the site's own `receipt`."""
+
+    batch: Sentence
+    rows: Count
 
 
 class Offer(Frozen):
-    """A site's part in a joint scoring. Payloads: `ids`, masked `gradients`, its `receipt`."""
+    """Payloads: a `table` of scores, and the site's own `receipt`."""
 
     rows: Count
-    nonce: Nonce | None  # None from a site that has only IDs to give
+    width: int = Field(ge=0, le=limits.MAX_CLASSES)
+
+
+class Reply(Query):
+    """Payload: a query's `points`, under the key of a table."""
+
+    table: str = Field(pattern=r"^[a-z0-9_-]{1,100}$")
+
+
+class Collected(Query):
+    answered: tuple[Sentence, ...]  # the sites whose scores count
+    unmatched: bool  # so the batch has failed
 
 
 class Cost(Frozen):

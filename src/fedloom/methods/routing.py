@@ -15,13 +15,13 @@ Flags = NDArray[np.uint8]  # a row of bits for each ID, one bit for each site
 
 @dataclass(frozen=True)
 class SampleMap:
-    """Which site holds which sample. A sample is a place in the sorted union of all pseudonyms."""
+    """Which site holds which sample. Samples are numbered from 0."""
 
-    positions: Sequence[Positions]  # by site: the places of its IDs, rising
+    positions: Sequence[Positions]  # by site: the sample of each of its IDs, as they travel
 
     @property
     def samples(self) -> int:
-        return max((int(held[-1]) + 1 for held in self.positions if len(held)), default=0)
+        return max((int(held.max()) + 1 for held in self.positions if len(held)), default=0)
 
     def occurrences(self) -> NDArray[np.int64]:
         return np.bincount(np.concatenate(self.positions), minlength=self.samples)

@@ -23,7 +23,9 @@ def with_columns(features: Features, columns: Iterable[Column]) -> Features:
     return features.model_copy(update={"columns": columns, "shape": (width,)})
 
 
-def with_knots(features: Features, surveys: Mapping[str, bins.Survey], rows: int) -> Features:
+def with_knots(
+    features: Features, surveys: Mapping[str, bins.Survey], rows: int, most: int = _MOST_KNOTS
+) -> Features:
     """`surveys` are of `rows` rows, by the column's key. Arrays have no columns, and stay so."""
 
     def bent(column: Column) -> Column:
@@ -35,17 +37,19 @@ def with_knots(features: Features, surveys: Mapping[str, bins.Survey], rows: int
         edges = edges[np.abs(edges - column.mean) < (column.reach or math.inf) * column.deviation]
         if len(edges) < 2:  # a straight line fits two values
             return column
-        count = min(knot_count(rows, len(features.columns)), len(edges))
+        count = min(knot_count(rows, len(features.columns)), len(edges), most)
         places = np.linspace(0, len(edges) - 1, count).round().astype(np.intp)
         return column.model_copy(update={"knots": tuple(edges[places].tolist())})
 
     return with_columns(features, map(bent, features.columns)) if features.columns else features
 
 
-def with_local_knots(features: Features, rows: Rows, training: Mask) -> Features:
+def with_local_knots(
+    features: Features, rows: Rows, training: Mask, most: int = _MOST_KNOTS
+) -> Features:
     """For columns that one site has to itself."""
     if not features.columns:
         return features
     from fedloom.models.trees import tables  # which a site with arrays need not load
 
-    return with_knots(features, dict(tables.surveys(rows, training)), int(training.sum()))
+    return with_knots(features, dict(tables.surveys(rows, training)), int(training.sum()), most)

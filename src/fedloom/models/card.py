@@ -6,7 +6,7 @@ Reading a card and its weights runs no code and needs no torch.
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
@@ -42,6 +42,7 @@ class Part(Frozen):
     columns: tuple[str, ...] = ()  # for files with no header row
     reading: FileFormat
     outputs_probed: bool = False  # or they were taken for raw scores, whatever they were
+    role: Literal["lead", "partner"] | None = None  # with hidden labels
 
     @property
     def family(self) -> Family:
@@ -49,8 +50,8 @@ class Part(Frozen):
 
     @property
     def dtype(self) -> str:
-        """Of its vector. That of trees is the bytes of their file."""
-        return "uint8" if self.type == "trees" else self.layout.dtype
+        """Of its vector. But for a network's, that is the bytes of its file."""
+        return "uint8" if self.type == "trees" or self.role else self.layout.dtype
 
 
 class ModelCard(Frozen):
@@ -136,7 +137,7 @@ def read_card(folder: Path) -> ModelCard:
 def read_vector(folder: Path, name: str, part: Part) -> NDArray[Any]:
     file = weights_file(folder, name)
     try:
-        if part.type == "trees":
+        if part.dtype == "uint8":
             vector = np.fromfile(file, part.dtype)
         else:
             tensors = safetensors.numpy.load_file(file)

@@ -3,7 +3,7 @@
 import importlib
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -14,12 +14,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fedloom.config.files import FileFormat
-from fedloom.config.learning import Family
 from fedloom.data import arrays, predictions, sources
 from fedloom.data.rows import Request, Rows
-from fedloom.data.schema import Features, Target
+from fedloom.data.schema import Features
 from fedloom.errors import InputError
-from fedloom.methods.decisions import Cut
 from fedloom.models import card
 from fedloom.models.reasons.explaining import Explainer
 from fedloom.names import listed, party_title
@@ -28,20 +26,29 @@ log = logging.getLogger("fedloom")
 
 # Each has `load_part` and `scores`. Only the one that is needed is imported, so trees
 # are served without torch.
-_LOADERS = {"networks": "fedloom.models.torch.saving", "trees": "fedloom.models.trees.loading"}
+_JOINT = "fedloom.models.joint.loading"
+_LOADERS = {
+    "lead": _JOINT,
+    "partner": _JOINT,
+    "networks": "fedloom.models.torch.saving",
+    "trees": "fedloom.models.trees.loading",
+}
 
 
 class Predictor:
     def __init__(self, folder: str | os.PathLike[str], device: str = "auto") -> None:
         folder = Path(folder)
         self.card = card.read_card(folder)
-        if self.card.absent_parts:
+        self._lead = next((s for s, part in self.card.parts.items() if part.role == "lead"), None)
+        if self.card.absent_parts and not self._lead:
             raise InputError(
                 f"{folder} is one site's part of a joint model, and no use without those of "
                 f"{listed(self.card.absent_parts)}. Score together, with `fedloom site --score`."
             )
         self._models = {
-            name: _loader(part.family).load_part(folder, name, part, self.card.target, device)
+            name: _loader(part.role or part.family).load_part(
+                folder, name, part, self.card.target, device
+            )
             for name, part in self.card.parts.items()
         }
         self._explainer = Explainer(folder, self.card)
@@ -96,6 +103,7 @@ class Predictor:
     def _score(
         self, name: str, data: Any, format: FileFormat, owner: str, *, joined: bool = False
     ) -> tuple[Rows, NDArray[np.float64]]:
+        """The lead's scores have to wait for the other sites'."""
         part = self.card.parts[name]
         request = Request(
             owner,
@@ -115,7 +123,10 @@ class Predictor:
             if is_array
             else sources.read(data, request)
         )
-        return rows, raw_scores(part.family, self._models[name], rows, part.features)
+        if name == self._lead:
+            warn_of(rows, part.features)
+            return rows, np.zeros(0)
+        return rows, raw_scores(part.role or part.family, self._models[name], rows, part.features)
 
     def _by_id(self, data: Mapping[str, Any], format: FileFormat, explain: bool) -> pd.DataFrame:
         if not data or data.keys() - self.card.parts.keys():
@@ -134,7 +145,7 @@ class Predictor:
             for kind in ("ids", "written_ids")
         )
         places, distinct = pd.factorize(ids)  # in the order of first appearance
-        if len(scored) > 1 and len(distinct) == len(ids):
+        if len(scored) > 1 and len(distinct) == len(ids) and self._lead not in scored:
             raise InputError(f"The sites share no ID. Check that all spell '{self.card.id}' alike.")
         split = np.split(places, np.cumsum([len(rows) for rows, _ in scored.values()])[:-1])
         pieces = {site: (at, *scored[site]) for site, at in zip(scored, split, strict=True)}
@@ -163,17 +174,25 @@ class Predictor:
         count: int,
         explain: bool,
     ) -> pd.DataFrame:
-        sums, total = np.zeros((count, self.card.target.outputs)), np.zeros(count)
-        scorers = {site: np.zeros(count, bool) for site in sorted(pieces)}
-        for site, holds in scorers.items():
-            (places, _, scores), weight = pieces[site], self.card.parts[site].weight
-            sums[places] += weight * scores
-            total[places] += weight
-            holds[places] = True
-        joint = sums / np.where(total > 0, total, 1)[:, None]
-        table = joint_table(joint, scorers, self.card.target, self.card.threshold)
-        parts = {site: piece[:2] for site, piece in pieces.items()}
-        return table.join(self._explainer(joint, parts)) if explain else table
+        from fedloom.methods.mixing import Partial  # which a global model need not load
+        from fedloom.models.joint.table import JointScore
+
+        parts, lead = self.card.parts, self._lead
+        given = {s: Partial.placed(x, at, count) for s, (at, _, x) in pieces.items() if s != lead}
+        routed = {site: scores for site, scores in given.items() if not parts[site].role}
+        weights = {site: part.weight for site, part in parts.items()}
+        joint = JointScore(self.card.target, self.card.threshold, count, weights, routed)
+        if lead and lead in pieces:
+            places, rows, _ = pieces[lead]
+            joint.add_lead(lead, self._models[lead], rows, parts[lead].features, places, given)
+        elif not routed:
+            raise InputError(f"The model needs data from the label holder '{lead}'.")
+        if not explain:
+            return joint.table()
+        if lead:
+            return joint.explained(lead, list(parts))
+        reasons = self._explainer(joint.total(), {s: piece[:2] for s, piece in pieces.items()})
+        return joint.table().join(reasons)
 
 
 def _named_arrays(arrays: Mapping[str, Any]) -> list[tuple[dict[str, Any], int]]:
@@ -186,33 +205,16 @@ def _named_arrays(arrays: Mapping[str, Any]) -> list[tuple[dict[str, Any], int]]
     ]
 
 
-def raw_scores(family: Family, model: Any, rows: Rows, features: Features) -> NDArray[np.float64]:
+def raw_scores(family: str, model: Any, rows: Rows, features: Features) -> NDArray[np.float64]:
     scores: NDArray[np.float64] = _loader(family).scores(model, rows, features)
-    for note in (*rows.notes, *rows.unfamiliar(features)):
-        log.warning("%s", note)
+    warn_of(rows, features)
     return scores
 
 
-def _loader(family: Family) -> ModuleType:
+def warn_of(rows: Rows, features: Features) -> None:
+    for note in (*rows.notes, *rows.unfamiliar(features)):
+        log.warning("%s", note)
+
+
+def _loader(family: str) -> ModuleType:
     return importlib.import_module(_LOADERS[family])
-
-
-def joint_table(
-    scores: NDArray[np.float64],
-    scorers: Mapping[str, NDArray[np.bool_]],
-    target: Target,
-    cut: Cut | None,
-) -> pd.DataFrame:
-    """Predictions, and who scored each. A row that no site scored stays empty."""
-    flags = np.column_stack(list(scorers.values()))
-    packed = np.packbits(flags, axis=1)
-    _, first, pattern = np.unique(
-        packed.view(f"V{packed.shape[1]}"), return_index=True, return_inverse=True
-    )
-    table, names = predictions.frame(scores, target, cut), np.array(list(scorers), object)
-    if not (scored := flags.any(axis=1)).all():
-        if target.classes:  # or the gaps would turn whole-number classes into floats
-            table["prediction"] = table["prediction"].astype(object)
-        table = table.iloc[np.flatnonzero(scored)].reindex(table.index)
-    labels: Sequence[str] = ["+".join(names[flags[row]]) for row in first]
-    return table.assign(sites=np.array(labels, object)[pattern.reshape(-1)])

@@ -91,16 +91,16 @@ class Assembly(Protocol):
 _MODULES = {
     "horizontal": ("horizontal", "global_model.assembly"),
     "hybrid": ("hybrid", "global_model.assembly"),
-    "vertical": ("vertical.training", "vertical.assembly"),
+    "vertical": ("vertical.learning", "vertical.assembly"),
 }
 
 if TYPE_CHECKING:  # holds the modules to the protocols
     from fedloom.modes import horizontal, hybrid
     from fedloom.modes.global_model import assembly as of_global_model
     from fedloom.modes.vertical import assembly as of_vertical
-    from fedloom.modes.vertical import training
+    from fedloom.modes.vertical import learning as in_vertical
 
-    _learnings: list[Learning] = [horizontal, hybrid, training]
+    _learnings: list[Learning] = [horizontal, hybrid, in_vertical]
     _assemblies: list[Assembly] = [of_global_model, of_vertical]
 
 

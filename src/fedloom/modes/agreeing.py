@@ -10,7 +10,7 @@ from fedloom.errors import InputError
 from fedloom.exchange.messages import Registration
 from fedloom.models.trees import settings
 from fedloom.modes.families import choosing
-from fedloom.parties import start
+from fedloom.parties import roles, start
 from fedloom.parties.registration import check_row_count
 
 
@@ -23,12 +23,17 @@ def agree(
     labels = {site: given.target for site, given in registrations.items() if given.target}
     if not labels:
         raise InputError(f"No site has the label '{federation.label}'.")
+    partners = roles.of(federation, {s: x.holding for s, x in registrations.items()}).partners
     target, notes = _target(federation, labels, total)
     if federation.training.local:
         notes.append(
             "Under training.local each site has a model of its own. There is no shared one to "
             "register, or to score on a test set."
         )
+    notes += [
+        f"Site '{site}' has no label '{federation.label}', and takes part without learning it."
+        for site in partners
+    ]
     address = federation.start_from
     earlier = start.find(federation, address) if address else None
     if earlier is not None:

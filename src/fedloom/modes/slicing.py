@@ -56,6 +56,7 @@ def ask(party: Party, turn: Turn, record: Record) -> Asked | None:
     if not (is_wanted and federation.reports_in_full and federation.validation):
         return None
     sites = [site for site in record.shares if record.trust[site] >= _TRUSTED]
+    sites = [site for site in sites if site not in party.index.partners]  # they score nothing
     if federation.sums_securely:
         says = rounds.call(party, turn.round)[0].says
         sites = [site for site in sites if site in says]

@@ -14,7 +14,8 @@ def at_site(party: Party, turn: Turn) -> None:
     def spent(name: PayloadName) -> bool:
         if name.step in (Step.TRAIN, Step.MASK):
             return name.round <= turn.rounds_done and (name.round, name.payload) not in needed
-        return name.step == Step.REGISTER and name.payload == "ids"
+        is_id = name.step == Step.REGISTER and name.payload in ("ids", "points")
+        return is_id or name.step == Step.MATCH
 
     party.box.sweep(spent)
 

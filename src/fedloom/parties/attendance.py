@@ -62,7 +62,7 @@ def take(
         try:
             letter = party.box.find(Address(site, step, turn.round), kind)
             if letter is None:
-                return _reason(party, site, step, turn)
+                return reason(party, site, step, turn)
             check_tally(party, letter, letter.message.held_out)
             return letter, inspect(letter)
         except VerificationError as error:
@@ -97,7 +97,7 @@ def take_masks(
                 inspect(letter)
                 letters[site] = letter
             else:
-                lost[site] = _reason(party, site, Step.MASK, turn)
+                lost[site] = reason(party, site, Step.MASK, turn)
         except VerificationError as error:
             lost[site] = error.public
     if lost:
@@ -114,11 +114,23 @@ def void(party: Party, turn: Turn, error: LostError) -> None:
     if not error.lost:
         raise error
     if not goes_on:
-        raise QuorumError(
-            f"Round {turn.round} needs {party.federation.needed} of {len(party.sites)} sites and "
-            f"has {left}. {describe(error.lost)}"
-        )
+        raise _too_few(party, turn.round, left, error.lost)
     log.warning("Round %d is tried again. %s", turn.round, describe(error.lost))
+
+
+def require_rest(party: Party, round: int, lost: Mapping[str, str]) -> None:
+    """Raises unless the round can go on without sites that were lost after `weigh`."""
+    if lost:
+        log.warning("Round %d: %s", round, describe(lost))
+        if (left := len(rounds.weights(party, round).shares) - len(lost)) < party.federation.needed:
+            raise _too_few(party, round, left, lost)
+
+
+def _too_few(party: Party, round: int, left: int, lost: Mapping[str, str]) -> QuorumError:
+    return QuorumError(
+        f"Round {round} needs {party.federation.needed} of {len(party.sites)} sites and has "
+        f"{left}. {describe(lost)}"
+    )
 
 
 def _lost_before(party: Party, turn: Turn) -> dict[str, str]:
@@ -146,7 +158,7 @@ def describe(absent: Mapping[str, str]) -> str:
     )
 
 
-def _reason(party: Party, site: str, step: str, turn: Turn) -> str:
+def reason(party: Party, site: str, step: str, turn: Turn) -> str:
     note = party.box.find(note_address(site, step, turn), Failure)
     if note is None:
         return "it sent nothing in time"

@@ -41,18 +41,17 @@ class Routed:
 
 @dataclass(frozen=True, eq=False)
 class Channel:
-    """Rows travel in the order of their pseudonyms, since a file's order can give labels away."""
+    """Rows travel in a secret order, since a file's order can give labels away."""
 
     site: str
     sites: list[str]
     key: bytes
-    names: blinding.Pseudonyms  # sorted
+    names: blinding.Pseudonyms  # the same at every site that holds the ID
     order: routing.Positions  # the row behind each
 
     @classmethod
-    def of(cls, party: Party, rows: "Rows", batch: str = "") -> Self:
-        # A batch has pseudonyms of its own, so the coordinator cannot follow a person across.
-        key = blinding.subkey(group_key(party), "batch", batch)
+    def keyed(cls, party: Party, rows: "Rows") -> Self:
+        key = blinding.subkey(group_key(party), "batch", "")
         names = blinding.pseudonyms(key, [] if rows.ids is None else rows.ids.tolist())
         order = routing.sorting_order(names)
         return cls(party.name, party.sites, key, names.take(order, axis=0), order)

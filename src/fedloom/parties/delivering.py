@@ -5,7 +5,7 @@ from typing import Any
 
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Letter
-from fedloom.exchange.messages import Contributor, Routing
+from fedloom.exchange.messages import Contributor
 from fedloom.methods import blinding, routing
 from fedloom.names import payload_for
 from fedloom.parties import blind
@@ -19,7 +19,7 @@ def deliver(
     uploads: Mapping[str, Letter[Any]],
     weights: Mapping[str, float],
     to: Sequence[str],
-) -> None:
+) -> dict[str, Contributor]:
     outputs, number = party.index.target.outputs, {site: n for n, site in enumerate(party.sites)}
     contributors = {
         site: Contributor(weight=blinding.integer_weight(weights[site]), nonce=letter.message.nonce)
@@ -37,4 +37,4 @@ def deliver(
         held = sample_map.positions[number[site]]
         draft.attach_vector(payload_for(site, "sums"), [site], sums.take(held, axis=0))
         draft.attach_vector(payload_for(site, "senders"), [site], senders.take(held, axis=0))
-    draft.commit(Routing(contributors=contributors, weights=dict(weights)), party.sites)
+    return contributors

@@ -66,4 +66,6 @@ def holders(party: Party) -> routing.Flags:
 
 
 def occurrences(party: Party) -> Floats:
-    return routing.total_weight(holders(party), [1.0] * len(party.sites))
+    """How many sites score each row. One without labels does not."""
+    scorers = [site not in party.index.partners for site in party.sites]
+    return routing.total_weight(holders(party), scorers)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from fedloom import protocol
 from fedloom.config import job as jobs
-from fedloom.config.federation import OPT_OUT, Federation, Privacy
+from fedloom.config.federation import KEYED, OPT_OUT, Federation
 from fedloom.data.schema import Features
 from fedloom.errors import ChangedError, FedloomError, InputError
 from fedloom.exchange import keyring
@@ -113,11 +113,17 @@ class Party(Role):
         """A party runs only the job in its own copy of the file."""
         if differences := jobs.differences(self.opening.job, self.job):
             advice = "Make the settings match, or start a new training."
-            if jobs.SECURE in self.job and jobs.SECURE not in self.opening.job:
-                advice = (
-                    f"To go on without secure aggregation, add the line {OPT_OUT}. Or start a new "
-                    "training, with start_from: this one's run folder."
+            older = [
+                f"To go on without {what}, add the line {line}."
+                for key, what, line in (
+                    (jobs.SECURE, "secure aggregation", OPT_OUT),
+                    (jobs.MATCHING, "private ID matching", KEYED),
                 )
+                if key in self.job and key not in self.opening.job
+            ]
+            if older:
+                again = "Or start a new training, with start_from: this one's run folder."
+                advice = " ".join([*older, again])
             raise ChangedError(
                 f"{party_title(self.name)} has another job than the one that training "
                 f"'{self.box.training}' was opened with: {'; '.join(differences)}. {advice}"
@@ -127,9 +133,16 @@ class Party(Role):
         """For reading a training: takes from it what its runner or its release decided."""
         if self.box.has(OPENING):
             job = self.opening.job
-            adopted: dict[str, Any] = {"privacy": Privacy(secure_aggregation=jobs.SECURE in job)}
+            privacy = {
+                "secure_aggregation": jobs.SECURE in job,
+                "matching": job.get(jobs.MATCHING, "keyed"),
+            }
+            adopted: dict[str, Any] = {
+                "privacy": self.federation.privacy.model_copy(update=privacy)
+            }
             if not self.federation.has_global_model:
                 adopted["share_models"] = job.get("share_models") == "true"
+                adopted["share_labels"] = job.get("share_labels") == "true"
             self.federation = self.federation.model_copy(update=adopted)
         return self
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fedloom.config.learning import Model
 from fedloom.data.schema import Features
 from fedloom.exchange.messages import Publication
+from fedloom.parties import roles
 from fedloom.parties.party import Party
 
 
@@ -20,11 +21,13 @@ class Piece:
     features: Features
     vector: NDArray[Any]
     weight: float = 1.0
+    role: str = ""  # with hidden labels: lead or partner
 
 
 def modelled(party: Party, publication: Publication) -> list[str]:
     """The vertical sites that have a part in the published model."""
-    holdings = party.index.holdings
+    index, stand = party.index, publication.standing
+    partners = index.partners if index.lead in stand else ()
     return [
-        s for s in publication.weights if holdings[s].has_features and s in publication.standing
+        s for s in publication.weights if s in partners or (roles.routes(index, s) and s in stand)
     ]

@@ -9,7 +9,7 @@ from fedloom.errors import ChangedError, InputError
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Receipt, Registration, SiteCounts
 from fedloom.names import party_title
-from fedloom.parties import blind, reading
+from fedloom.parties import blind, matching, reading
 from fedloom.parties.party import Party, remembered
 from fedloom.protocol import Step
 
@@ -23,8 +23,10 @@ def own_rows(party: Party) -> reading.SiteRows:
 
 @remembered
 def channel(party: Party) -> blind.Channel:
+    if party.federation.matches_privately:
+        return matching.private_channel(party)
     site = registered_rows(party) if party.has_done(Step.REGISTER) else own_rows(party)
-    return blind.Channel.of(party, site.rows)
+    return blind.Channel.keyed(party, site.rows)
 
 
 def counts(federation: Federation, name: str, site: reading.SiteRows) -> SiteCounts:
@@ -34,6 +36,7 @@ def counts(federation: Federation, name: str, site: reading.SiteRows) -> SiteCou
         held_out_rows=int(site.held.sum()),
         has_features=site.rows.has_features,
         has_labels=bool(site.rows.labelled.any()),
+        has_gaps=bool(site.rows.labelled.any() and not site.rows.labelled.all()),
     )
     check_row_count(federation, name, holding)
     return holding

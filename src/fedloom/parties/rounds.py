@@ -10,7 +10,7 @@ from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import Call, Masked, RoundWeights, Scored, ShownTally, Turn, Upload
 from fedloom.methods import metrics
 from fedloom.methods.selection import Candidate
-from fedloom.names import COORDINATOR
+from fedloom.names import COORDINATOR, payload_for
 from fedloom.parties.party import Party
 from fedloom.protocol import Post, Step
 
@@ -53,6 +53,9 @@ def awaited(party: Party, turn: Turn, step: Step) -> list[str]:
     """Who is to take a step of this turn."""
     if step is Step.MASK and turn.round and party.box.has(turn.place(COORDINATOR, Step.WEIGH)):
         return call(party, turn.round, turn.attempt)[0].sites
+    if step is Step.ANSWER and party.box.has(weighed := turn.place(COORDINATOR, Step.WEIGH)):
+        passed = party.box.payloads(weighed)
+        return [site for site in party.index.partners if passed.has(payload_for(site, "products"))]
     return step.parties(party.federation)
 
 

@@ -1,7 +1,6 @@
 """The sample-to-site map and its occurrence counts."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -12,20 +11,19 @@ from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import Registration
 from fedloom.methods import routing
-from fedloom.methods.blinding import Pseudonyms
 from fedloom.names import COORDINATOR, payload_for
+from fedloom.parties import matching
 from fedloom.parties.party import Party, remembered
 from fedloom.summary import Overlap
 
 
 def attach_map(party: Party, draft: Draft, letters: Mapping[str, Letter[Registration]]) -> Overlap:
-    sample_map = routing.map_samples(
-        [registered_ids(letter, letter.message.holding.rows) for letter in letters.values()]
-    )
+    sample_map = matching.sample_map(party, letters)
     overlap = checked_overlap(party.federation, sample_map)
     holders = sample_map.holders()
     for site, held in zip(party.sites, sample_map.positions, strict=True):
-        draft.attach_vector(payload_for(site, "map"), [COORDINATOR], held.astype(np.int64))
+        readers = [COORDINATOR, *[site] * party.federation.matches_privately]
+        draft.attach_vector(payload_for(site, "map"), readers, held.astype(np.int64))
         draft.attach_vector(payload_for(site, "holders"), [site], holders.take(held, axis=0))
     return overlap
 
@@ -36,13 +34,6 @@ def read_map(party: Party) -> routing.SampleMap:
     return routing.SampleMap(
         [letter.vector(payload_for(s, "map"), np.int64, holdings[s].rows) for s in party.sites]
     )
-
-
-def registered_ids(letter: Letter[Any], rows: int) -> Pseudonyms:
-    names = letter.vector("ids", np.uint64, 2 * rows).reshape(-1, 2)
-    if not routing.is_sorted(names):
-        raise letter.malformed("its IDs repeat or are out of order")
-    return names
 
 
 def checked_overlap(federation: Federation, sample_map: routing.SampleMap) -> Overlap:

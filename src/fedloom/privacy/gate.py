@@ -61,7 +61,7 @@ def _each(prefixes: str, fields: str) -> str:
 _TALLIES = "Upload.held_out Evaluation.held_out Evaluation.alone"
 _SLICES = "held-out figures by group or by size of prediction, each of 10 rows or more"
 RELEASES = (
-    Release(Kind.PLAIN, "its row counts", "Registration.holding Upload.size Offer.rows"),
+    Release(Kind.PLAIN, "its row counts", "Registration.holding Upload.size Matched Collected"),
     Release(
         Kind.PLAIN,
         "notes on its data and reasons for its failures, with no cell value",
@@ -115,20 +115,20 @@ RELEASES = (
     Release(
         Kind.PLAIN,
         "a pseudonym for each ID, and how often its labels differ from other holders'",
-        "Registration/ids Offer/ids Upload/sent Offer/sent Upload.disagreement",
+        "Registration/ids Matched/ids Upload/sent Upload.disagreement",
         _with_ids,
     ),
     Release(
         Kind.PLAIN,
         "what its columns add to the joint model, and the names of those left out",
-        _each("Upload", "without gain length")
-        + " Evaluation.without Registration.column_notes Registration.giveaways",
+        _each("Upload Evaluation", "without partners")
+        + " Upload.gain Upload.length Registration.column_notes Registration.giveaways",
         _vertical,
     ),
     Release(
         Kind.PLAIN,
         "its model and column statistics",
-        "Registration.model Upload/model",
+        "Registration.model Upload/model Upload/columns Answer/model",
         lambda federation: federation.share_models,
     ),
     Release(
@@ -158,9 +158,39 @@ RELEASES = (
     ),
     Release(
         Kind.BLIND,
-        "a gradient or score for each ID",
-        "Upload/gradients Upload.nonce Offer/gradients Offer.nonce",
+        "a gradient for each ID",
+        "Upload/gradients Upload.nonce",
         _with_ids,
+    ),
+    Release(
+        Kind.BLIND,
+        "the rows of a site without labels, and the label holder's residuals",
+        "Upload/basis Upload/question",
+        lambda federation: federation.hides_labels and not federation.coordinator.site,
+    ),
+    Release(
+        Kind.AMONG_SITES,
+        "the encrypted rows of a site without labels, and its noisy sums from them",
+        "Upload/encrypted Upload/products",
+        lambda federation: federation.hides_labels and federation.coordinator.site,
+    ),
+    Release(
+        Kind.AMONG_SITES,
+        "from a site without labels to a label holder, 4 scores for each shared ID and output",
+        "Answer/scores Upload/pairing",
+        lambda federation: federation.hides_labels,
+    ),
+    Release(
+        Kind.AMONG_SITES,
+        "its IDs, under a key that only it has",
+        "Registration/points",
+        lambda federation: federation.matches_privately,
+    ),
+    Release(
+        Kind.AMONG_SITES,
+        "in a joint scoring, the size of each batch, and its scores for the IDs that are asked for",
+        "Query Query/points Offer Offer/table Reply Reply/points",
+        _vertical,
     ),
     Release(
         Kind.AMONG_SITES,

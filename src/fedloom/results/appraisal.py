@@ -126,6 +126,8 @@ def _errors(found: Findings) -> Iterator[slices.Slice]:
 def _columns(party: Party, publication: Publication, cut: Cut) -> tuple[ColumnEffect, ...]:
     """Of the parts of the model that the coordinator has."""
     target, features = party.index.target, party.index.features
+    if party.index.lead:  # every site is shown these, and they would tell a partner of the labels
+        return ()
     if party.federation.fold or target.shaped:
         return ()
     if features is not None and not features.columns:

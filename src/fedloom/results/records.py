@@ -35,6 +35,7 @@ def _compose(party: Party, round: int) -> Record:
             results[step] = party.from_coordinator(step, round, kind)
     roster: RoundWeights = results[Step.WEIGH].message
     earlier = party.from_coordinator(Post.RECORD, round - 1, Record) if round > 1 else None
+    routed = results[Step.ROUTE].message if Step.ROUTE in results else None
     before = earlier.message if earlier else None
     standing = before.standing if before else {}
 
@@ -57,10 +58,10 @@ def _compose(party: Party, round: int) -> Record:
     return Record(
         round=round,
         previous=(earlier or party.index_letter).digest,
-        commits=rounds.hashes(letters),
+        commits=rounds.hashes(letters) | (routed.commits if routed else {}),
         model=results[Step.AGGREGATE].message if Step.AGGREGATE in results else None,
         shares=roster.shares,
-        absent=roster.absent,
+        absent=roster.absent | (routed.unanswered if routed else {}),
         influence=roster.influence,
         validation=rounds.figures(party, pooled),
         site_validation={

@@ -9,8 +9,10 @@ from fedloom.parties import rounds
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party
 from fedloom.protocol import Post, Step
-from fedloom.results import delivery
+from fedloom.results import batches, delivery
 from fedloom.summary import headline
+
+_LATEST = 20
 
 
 def describe(party: Party) -> Iterator[str]:
@@ -30,6 +32,10 @@ def describe(party: Party) -> Iterator[str]:
             yield f"Round {done - 1} on held-out rows: {headline(record.validation)}"
         for site, holding in party.index.holdings.items():
             yield f"  {site}: {holding.rows:,} rows{_standing(record, site)}"
+    scored = batches.described(party)
+    if len(scored) > _LATEST:
+        yield f"Of {len(scored):,} batches, these are the latest. `fedloom verify` lists all."
+    yield from scored[-_LATEST:]
 
 
 def _pending(party: Party, turn: Turn) -> Iterator[str]:

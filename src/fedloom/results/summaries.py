@@ -23,11 +23,11 @@ from fedloom.methods.metrics import Metrics
 from fedloom.methods.paired import Contest, Paired
 from fedloom.methods.weighting import verdicts
 from fedloom.modes import comparing, summing
-from fedloom.parties import attendance, rounds
-from fedloom.parties.party import Party
+from fedloom.parties import attendance, roles, rounds
+from fedloom.parties.party import Party, remembered
 from fedloom.protocol import Step
 from fedloom.results import appraisal, contests, findings
-from fedloom.summary import MAIN_METRICS, Pair, PrivacySummary, SiteSummary, Summary
+from fedloom.summary import MAIN_METRICS, Overlap, Pair, PrivacySummary, SiteSummary, Summary
 
 _NOTHING_LEARNT = "The model is no better than a constant, so no site can be said to help."
 
@@ -91,7 +91,7 @@ def compose(
         training_id=party.box.training,
         rounds=last.round,
         best_round=best,
-        stopped_early=party.turn().early,
+        stopped_early=party.turn().early and last.round < roles.last_round(party.index),
         **appraised,
         beats_start=beats_start,
         missed_best_round=tuple(records[best - 1].absent) if best else (),
@@ -116,7 +116,12 @@ def compose(
         giveaways=survey.giveaways,
         notes=tuple(notes),
         model_hash=mode.model_hash(party, publication),
-        privacy=PrivacySummary(secure_aggregation=federation.sums_securely),
+        privacy=PrivacySummary(
+            matching=federation.privacy.matching if federation.uses_ids else None,
+            label_epsilon=federation.privacy.label_epsilon if party.index.partners else None,
+            without_labels=party.index.partners,
+            secure_aggregation=federation.sums_securely,
+        ),
         record_hash=history.entries[-1].hash,
     ), found
 
@@ -181,9 +186,21 @@ def _site(
         gain_interval=gain.interval() if gain else None,
         personal=personal.figures if personal else {},
         personalised=bool(personal and personal.kept),
+        shared_ids=_shared_ids(party, site),
         notes=registered.all_notes(warm=bool(party.index.start_from)),
         **rating,
     )
+
+
+def _shared_ids(party: Party, site: str) -> dict[str, int]:
+    overlap = _overlap(party)
+    counts = overlap.shared[party.sites.index(site)] if overlap and overlap.shared else ()
+    return {other: n for other, n in zip(party.sites, counts, strict=False) if other != site}
+
+
+@remembered
+def _overlap(party: Party) -> Overlap | None:
+    return party.index_letter.attached("survey", SetupFindings).overlap
 
 
 def _own_notes(party: Party, records: list[Record]) -> Iterator[str]:

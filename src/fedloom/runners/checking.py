@@ -20,7 +20,7 @@ from fedloom.limits import MIN_ROWS
 from fedloom.methods import blinding, routing
 from fedloom.modes.agreeing import agree
 from fedloom.names import COORDINATOR, listed
-from fedloom.parties import reading, samples
+from fedloom.parties import reading, roles, samples
 from fedloom.parties.party import exchange_address
 from fedloom.parties.registration import check_own_code
 from fedloom.tracking.tracker import Tracker
@@ -79,8 +79,12 @@ def check_data(federation: Federation, party: str | None) -> Findings:
             f"{count:,} at {n} site{'s' * (n > 1)}" for n, count in overlap.occurrences.items()
         )
         findings.notes.append(f"ID overlap: of {overlap.ids:,} IDs, {held}.")
+    lead, partners = roles.of(federation, {s: x.holding for s, x in findings.registrations.items()})
     for name in here if features is None else here[:1]:
-        _check_model(federation, name, few[name], features or own[name], target)
+        if name in (lead, *partners):
+            roles.check_size(name, own[name] or Features(shape=(0,)), target.outputs)
+        else:
+            _check_model(federation, name, few[name], features or own[name], target)
     if features is not None:
         findings.notes.append(_columns(features))
         findings.notes += ["The model will be of trees."] * (agreed.family == "trees")

@@ -9,8 +9,9 @@ from fedloom.privacy import gate
 _LABELS = {
     True: "Labels are shared (share_labels: true): a site that lacks them learns the label of "
     "every ID that it holds, from the sites that know it.",
-    False: "Labels are not shared (share_labels: false): a site that lacks any is refused. One "
-    "that makes labels or IDs up still learns the others' labels for those IDs.",
+    False: "Labels are hidden (share_labels: false): a site without them gets only sums over all "
+    "its rows, with noise for label_epsilon: {epsilon:g}. One that makes labels up still learns "
+    "the others' labels for its IDs, and is listed as a label holder.",
 }
 
 
@@ -22,11 +23,13 @@ def describe(federation: Federation) -> Iterator[str]:
     if not vertical:
         sites += ["every global model", "the pooled column statistics"]
     if with_ids:
-        learnt = "its joint score" if vertical else "their common label"
+        learnt = "if it has labels, its joint score" if vertical else "their common label"
         sites += [f"for each ID that it registers, who holds it and {learnt}"]
     yield f"Each site: {'; '.join(sites)}."
+    if with_ids and not federation.matches_privately:
+        yield "Matching is keyed: a site with the coordinator's key can test any ID."
     if vertical:
-        yield _LABELS[federation.share_labels]
+        yield _LABELS[federation.share_labels].format(epsilon=federation.privacy.label_epsilon)
         receivers = listed(federation.scores_to) or "the sites with labels"
         yield f"Joint scores of new IDs go to {receivers}."
     model = "" if vertical and not federation.share_models else "the published model, "

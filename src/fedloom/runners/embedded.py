@@ -1,10 +1,10 @@
 """All parties on one machine: sites in parallel on worker processes, a folder as the exchange."""
 
-import os
 from contextlib import closing
 from pathlib import Path
 
 from fedloom import protocol
+from fedloom.concurrency import cores
 from fedloom.config import hooks
 from fedloom.config import job as jobs
 from fedloom.config.federation import Federation
@@ -111,8 +111,7 @@ def _other_start(federation: Federation, folder: Path) -> str | None:
 def _default_workers(federation: Federation) -> int:
     if federation.device != "cpu" and federation.model.factory and Path("/dev/nvidiactl").exists():
         return 1  # each worker would keep a copy of the model on the one GPU
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, (cores or 1) // federation.threads)
+    return max(1, cores() // federation.threads)
 
 
 def _loads(federation: Federation) -> dict[str, float]:

@@ -27,6 +27,8 @@ def warm_up(federation: Federation) -> None:
     family = f"fedloom.modes.families.{'trees' if trees else 'networks'}"
     modules += [f"{family}.learning", f"{family}.aggregating"]
     modules += [] if trees else ["fedloom.modes.vertical.training"]
+    if federation.hides_labels:
+        modules += [f"fedloom.modes.vertical.{role}" for role in ("leading", "partnering")]
     if not all(map(_is_arrays, sources)):
         modules += ["fedloom.data.tables", "fedloom.data.read.formats"]
     CONTEXT.set_forkserver_preload(modules)

@@ -15,7 +15,7 @@ from fedloom.names import COORDINATOR
 from fedloom.parties import rounds
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party, join
-from fedloom.protocol import STOP, Actor, Post, Step
+from fedloom.protocol import AFTER_WEIGHTS, STOP, Actor, Post, Step
 from fedloom.results import delivery
 from fedloom.results.tracked import UnregisteredError
 from fedloom.runners import folder
@@ -102,7 +102,7 @@ class _Coordinator:
     def await_answers(self, step: Step) -> None:
         """Until the deadline. The next step then counts who has come."""
         party, turn = self.party, self.party.turn()
-        closing = Step.AGGREGATE if step is Step.MASK else turn.closing_step
+        closing = AFTER_WEIGHTS.get(step, turn.closing_step)
         if party.box.has(turn.place(COORDINATOR, closing)):
             return
 
@@ -124,8 +124,8 @@ class _Coordinator:
         missing = self.waiter.missing_after(
             party.federation.deadline, what, rounds.awaited(party, turn, step), answered, are_lost
         )
-        # A site that is lost in `mask` has trained in this round.
-        self.silent |= dict.fromkeys(missing, turn.round + (step is Step.MASK))
+        # A site that is lost after `weigh` has trained in this round.
+        self.silent |= dict.fromkeys(missing, turn.round + (step in AFTER_WEIGHTS))
 
     def is_silent(self, site: str) -> bool:
         """A site that has missed a deadline is not waited for again until it shows itself."""
@@ -157,11 +157,13 @@ class _Site:
         if step is Step.NEXT_ROUND:
             return self.next_turn()
         in_setup = not round and step in party.plan.setup
+        if step is Step.MATCH:
+            self.waiter.for_commits(Step.REGISTER, 0, party.sites)
         if party.name not in step.parties(party.federation):
             if in_setup:
                 self.waiter.for_commits(step, 0, step.parties(party.federation))
                 party.check_job()
-        elif step is Step.MASK and round and not self.is_called():
+        elif step in AFTER_WEIGHTS and round and not self.is_called():
             return round
         elif not self.around.excuse:
             perform(step, party, round)

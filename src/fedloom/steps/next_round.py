@@ -3,10 +3,10 @@
 from fedloom.exchange.messages import Record, Turn
 from fedloom.modes import slicing, sweeping
 from fedloom.names import COORDINATOR
-from fedloom.parties import holder, rounds
+from fedloom.parties import holder, roles, rounds
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party
-from fedloom.protocol import STOP, Post
+from fedloom.protocol import STOP, Post, Step
 from fedloom.results import records
 
 
@@ -46,6 +46,7 @@ def _decide(party: Party, record: Record | None, number: int) -> Turn:
     best = None if record.best is None else record.best.round
     stale = 0 if best is None else record.round - 1 - best  # scores lag by a round
     spent, early = record.round >= federation.rounds, 0 < federation.patience <= stale
+    early |= record.round >= roles.last_round(party.index)
     return Turn(
         number=number,
         round=record.round if spent or early else record.round + 1,
@@ -59,6 +60,8 @@ def _decide(party: Party, record: Record | None, number: int) -> Turn:
 
 def _was_failed(party: Party, turn: Turn) -> bool:
     """Whether sites have given up on this turn and left it open. A new one lets them try again."""
+    if any(party.box.has(note_address(s, Step.ANSWER, turn)) for s in party.index.partners):
+        return True  # or the round would have ended
     if party.box.has(turn.place(COORDINATOR, turn.closing_step)):
         return False
     return any(party.box.has(note_address(s, turn.answering_step, turn)) for s in party.sites)

@@ -8,7 +8,7 @@ from fedloom.exchange.messages import Receipt
 from fedloom.modes import summing
 from fedloom.modes.families import choosing
 from fedloom.names import COORDINATOR, party_title
-from fedloom.parties import registration
+from fedloom.parties import matching, registration
 from fedloom.parties.party import Party
 from fedloom.parties.reading import SiteRows
 from fedloom.protocol import Step
@@ -24,7 +24,9 @@ def run(party: Party, round: int) -> None:
     message, features = modes.assembly(federation).describe(federation, party.name, site)
     message = message.model_copy(update=_for_the_report(party, site))
     registration.check_own_code(federation, party.name)
-    if federation.uses_ids:
+    if federation.matches_privately:
+        matching.register(party, draft, site.rows)
+    elif federation.uses_ids:
         draft.attach_vector("ids", [COORDINATOR], registration.channel(party).names)
     surveys = choosing.surveys(federation, message.features, site)
     message = summing.of(federation).send_statistics(party, draft, message, surveys)

@@ -78,7 +78,8 @@ def _bundle_code(into: Path) -> None:
 
 
 def _requirements(card: ModelCard) -> list[str]:
-    names = {*_NEEDED, *("torch" for part in card.parts.values() if part.family == "networks")}
+    networks = [part for part in card.parts.values() if part.family == "networks" and not part.role]
+    names = {*_NEEDED, *("torch" for _ in networks)}
     if modules := {m for part in card.parts.values() for m in part.requires} - {*names, "fedloom"}:
         owners = importlib.metadata.packages_distributions()
         names |= {name for module in modules for name in owners.get(module, ())}

@@ -44,6 +44,8 @@ def family(
     target: Target,
     earlier: Earlier | None,
 ) -> Family:
+    if not federation.has_global_model:
+        return "networks"
     named = federation.model.type == "trees"
     trees = would_be_trees(federation, registrations)
     if named and not trees:

@@ -24,11 +24,13 @@ from fedloom.exchange.messages import (
     StartingPart,
     Upload,
 )
+from fedloom.methods.paired import Paired
 from fedloom.methods.weighting import verdicts
-from fedloom.models import card
+from fedloom.models import additive, card
+from fedloom.modes.vertical import hidden
 from fedloom.modes.vertical.weighing import weigh as weigh
 from fedloom.names import COORDINATOR, listed, party_title, payload_for
-from fedloom.parties import registration, rounds
+from fedloom.parties import registration, roles, rounds
 from fedloom.parties.party import Party
 from fedloom.parties.pieces import Piece, modelled
 from fedloom.parties.reading import SiteRows
@@ -43,11 +45,14 @@ def describe(
     holding = registration.counts(federation, name, site)
     target = rows.target_profile(training) if holding.has_labels else None
     profile = rows.feature_profile(training)
-    _check_labels_may_be_shared(federation, name, int((~rows.labelled).sum()), len(rows))
     features, notes = agreement.agree_features({name: profile}) if rows.has_features else (None, [])
     spec, shared = federation.model_of(name), None
     if features is not None and features.shape == (0,):
         holding, features = holding.model_copy(update={"has_features": False}), None
+    if federation.hides_labels and not holding.has_labels:
+        roles.check_partner(federation, name, holding)
+    if features is not None and spec.type == "additive":
+        features = additive.with_local_knots(features, rows, training)
     if federation.share_models and features is not None:
         shared = SharedModel(features=features, type=spec.type, hidden=spec.hidden)
     return Registration(
@@ -73,11 +78,16 @@ def columns(
 
 
 def begin(party: Party, draft: Draft, index: Index, agreed: Agreed) -> Index:
-    """Gives each site its part of the model in `start_from`."""
+    """Gives each site its role, and its part of the model in `start_from`."""
+    index = index.model_copy(update=roles.of(party.federation, index.holdings)._asdict())
     earlier = agreed.earlier
     if earlier is None:
         return index
     parts = earlier.model.parts
+    if any(part.role for part in parts.values()):
+        raise InputError(
+            "The model in start_from was trained with hidden labels, and cannot go on."
+        )
     sites = [site for site, holding in index.holdings.items() if holding.has_features]
     if sorted(parts) != sites:
         raise InputError(
@@ -107,7 +117,11 @@ def part_weights(party: Party, round: int) -> dict[str, float]:
 
 def pieces(party: Party, publication: Publication) -> Iterator[Piece]:
     for site in modelled(party, publication):
-        if party.name == site or (party.name == COORDINATOR and party.federation.share_models):
+        if party.name != site and not (party.name == COORDINATOR and party.federation.share_models):
+            continue
+        if site in (party.index.lead, *party.index.partners):
+            yield hidden.piece(party, site, publication)
+        else:
             upload = party.box.read(Address(site, Step.TRAIN, publication.standing[site]), Upload)
             spec, features = _own(party) if party.name == site else _shared(party, site)
             yield Piece(site, spec, features, _vector(party, upload), publication.weights[site])
@@ -118,19 +132,24 @@ def model_hash(party: Party, publication: Publication) -> str | None:
         return None
     parts = {}
     for site in modelled(party, publication):
-        vector = _vector(party, rounds.counted_upload(party, site, publication.standing[site]))
+        if site in (party.index.lead, *party.index.partners):
+            vector = hidden.piece(party, site, publication).vector
+        else:
+            vector = _vector(party, rounds.counted_upload(party, site, publication.standing[site]))
         parts[site] = card.vector_hash(vector), publication.weights[site]
     return card.model_hash(parts)
 
 
 def ratings(party: Party, round: int, scores: Mapping[str, Scored]) -> dict[str, dict[str, Any]]:
-    return {site: _rating(party, site, scores.get(site)) for site in party.sites}
+    lead = scores.get(party.index.lead or "")
+    worth = {site: x.without for site, x in scores.items()} | (lead.partners if lead else {})
+    return {site: _rating(party, site, worth.get(site)) for site in party.sites}
 
 
-def _rating(party: Party, site: str, scored: Scored | None) -> dict[str, Any]:
+def _rating(party: Party, site: str, without: Paired | None) -> dict[str, Any]:
     if not party.index.holdings[site].has_features:
         return {"verdict": "It gives labels, and has no columns to rate."}
-    return vars(verdicts.of_columns(scored.without if scored else None, len(party.sites)))
+    return vars(verdicts.of_columns(without, len(party.sites)))
 
 
 def _own(party: Party) -> tuple[Model, Features]:
@@ -155,13 +174,3 @@ def _shared(party: Party, site: str) -> tuple[Model, Features]:
 
 def _vector(party: Party, upload: Letter[Upload]) -> NDArray[Any]:
     return upload.vector("model", party.federation.precision, upload.message.length)
-
-
-def _check_labels_may_be_shared(federation: Federation, name: str, missing: int, rows: int) -> None:
-    if missing and not federation.share_labels:
-        lack = f"no label '{federation.label}'" if missing == rows else f"{missing:,} empty labels"
-        raise InputError(
-            f"{party_title(name)} has {lack}. Taking part would reveal to it the label of every "
-            "ID that it holds, from the sites that know it. If they agree to that, set "
-            "share_labels: true."
-        )

@@ -12,8 +12,8 @@ from fedloom.exchange.messages import Scored, Turn, Upload
 from fedloom.methods import metrics, targets
 from fedloom.models.torch import offsets, probing, scoring
 from fedloom.models.torch.network import Network
-from fedloom.modes.vertical import assembly, joined
-from fedloom.names import COORDINATOR, payload_for
+from fedloom.modes.vertical import assembly, hidden, joined
+from fedloom.names import payload_for
 from fedloom.parties import networks
 from fedloom.parties.local import local
 from fedloom.parties.party import Party
@@ -26,10 +26,12 @@ Array = NDArray[np.float64]
 
 def train(party: Party, turn: Turn, draft: Draft) -> Upload:
     if turn.round == 0:
-        return _send_labels(party, draft)
+        if network := _first_model(party):
+            probing.with_rows(network, local(party).examples)
+        return joined.send_labels(party, draft)
     last = turn.standing.get(party.name, 0)
     network = own_model(party, last) if last else _first_model(party)
-    joint = joined.after(party, turn.round - 1, network if last else None)
+    joint = joined.after(party, turn.round - 1, _scores(party, network if last else None))
     scored, labels = joined.score(party, joint), joined.consensus(party)
     told = dict(scored) | {"disagreement": None if last else labels.disagreement}
     size = float(labels.training.sum())
@@ -46,39 +48,19 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
 
     scores = scoring.scores(network, local(party).examples)
     nonce = channel(party).send(draft, scores - labels.targets, labels.known)
-    readers = [party.name, COORDINATOR] if party.federation.share_models else [party.name]
-    draft.attach_vector("model", readers, network.vector())
+    draft.attach_vector("model", hidden.model_readers(party), network.vector())
     gain = None if last else joined.gain(party, scores)
     return Upload(**told, size=size, nonce=nonce, gain=gain, length=network.layout.length)
 
 
 def evaluate(party: Party, turn: Turn) -> Scored:
     last = turn.standing.get(party.name, 0)
-    return joined.score(
-        party, joined.after(party, turn.round, own_model(party, last) if last else None)
-    )
+    own = _scores(party, own_model(party, last) if last else None)
+    return joined.score(party, joined.after(party, turn.round, own))
 
 
-def held_out_losses(party: Party, round: int) -> Array:
-    joint = joined.after(party, round, None)
-    return joined.held_out_losses(party, joint.scores, joint.scored)
-
-
-def held_out_scores(party: Party, round: int) -> tuple[Array, Array]:
-    joint, labels, held = (
-        joined.after(party, round, None),
-        joined.consensus(party),
-        local(party).held,
-    )
-    truth = targets.hard_labels(labels.targets[held], party.classes)
-    return joint.scores[held], np.where((labels.known & joint.scored)[held], truth, np.nan)
-
-
-def needed_payloads(site: str, turn: Turn) -> set[tuple[int, str]]:
-    """The last upload stands in while the site is away. The best one's model is published."""
-    last, best = turn.standing.get(site, 0), turn.standing_at_best.get(site, 0)
-    needed = {(last, name) for name in ("gradients", "sent", "state", "model")}
-    return {(round, name) for round, name in needed | {(best, "model")} if round}
+def _scores(party: Party, network: Network | None) -> Array | None:
+    return None if network is None else scoring.scores(network, local(party).examples)
 
 
 def alone(party: Party, rounds: int) -> tuple[metrics.Tally, Array] | None:
@@ -115,16 +97,6 @@ def _first_model(party: Party) -> Network | None:
         payload = payload_for(party.name, "weights")
         network.load(party.index_letter.vector(payload, start.layout.dtype, start.layout.length))
     return network
-
-
-def _send_labels(party: Party, draft: Draft) -> Upload:
-    data = local(party)
-    if network := _first_model(party):
-        probing.with_rows(network, data.examples)
-    known = ~np.isnan(data.examples.labels)
-    gradients = -metrics.as_targets(data.examples.labels, party.classes)  # all scores are 0
-    nonce = channel(party).send(draft, gradients, known) if known.any() else None
-    return Upload(held_out=None, size=float((known & ~data.held).sum()), nonce=nonce)
 
 
 def _fit(party: Party, network: Network, others: Array, shares: Array, round: int) -> None:

@@ -6,7 +6,8 @@ from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import RoundWeights, Share, Turn, Upload
 from fedloom.methods import blinding, targets
 from fedloom.methods.weighting import verdicts
-from fedloom.parties import attendance, blind
+from fedloom.modes.vertical import products
+from fedloom.parties import attendance, blind, roles
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
 
@@ -32,14 +33,19 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
     # An absent site's last upload stands in, but never its labels from round 0.
     latest = turn.standing | dict.fromkeys(uploads, turn.round)
     senders = {site: latest[site] for site in sending if site in latest}
-    total = sum(weights[site] for site in senders)
+    counted = [*senders, *(party.index.partners if turn.round else ())]
+    total = sum(weights[site] for site in counted)
+    lead = uploads.get(party.index.lead or "")
+    worth = {site: x.without for site, x in uploads.items() if x.without}
+    worth |= lead.partners if lead else {}
+    products.pass_on(party, draft, turn.round, present.letters)
     shares = {
         site: Share(
-            weight=weights[site] / total if site in senders else 0.0,
+            weight=weights[site] / total if site in counted else 0.0,
             trust=trust.get(site, 1.0),
-            contribution=upload.without.mean if upload.without else None,
+            contribution=worth[site].mean if site in worth else None,
         )
-        for site, upload in uploads.items()
+        for site in uploads
     }
     return RoundWeights(
         shares=shares,
@@ -58,13 +64,12 @@ def _require_agreement(party: Party, uploads: dict[str, Upload]) -> None:
         raise InputError(
             f"{verdicts.odd_labels_in_words(odd, party.classes, party.index.target.deviation)} "
             "Check how each codes the label and the IDs. Or take the label out of the wrong site's "
-            "data, and set share_labels: true."
+            "data."
         )
 
 
 def _sends(party: Party, site: str, round: int) -> bool:
-    holding = party.index.holdings[site]
-    return holding.has_features if round else holding.has_labels
+    return roles.routes(party.index, site) if round else party.index.holdings[site].has_labels
 
 
 def _weight(party: Party, site: str, trust: dict[str, float]) -> float:
