@@ -12,7 +12,7 @@ from fedloom.config import loading
 from fedloom.errors import InputError
 from fedloom.exchange import draft, letter
 from fedloom.models.torch import network as networks
-from fedloom.modes.families.networks import aggregating
+from fedloom.modes.families.networks import aggregating, joining
 from fedloom.modes.summing import plain, secure, sending, withheld
 from fedloom.runners.folder import history_of
 from fedloom.runners.inline import train
@@ -89,7 +89,7 @@ def test_a_model_of_many_slices_equals_one_of_a_single_slice(tmp_path, monkeypat
         federation = people.federation(aggregation=aggregation, privacy=privacy, **settings)
         whole = train(federation, tmp_path / aggregation)
         with monkeypatch.context() as patch:
-            for module in (letter, draft, aggregating, plain, secure, sending, withheld):
+            for module in (letter, draft, aggregating, joining, plain, secure, sending, withheld):
                 patch.setattr(module, "SLICE", 1000)
             patch.setattr(
                 "fedloom.methods.weighting.sketch.Sketch.project",

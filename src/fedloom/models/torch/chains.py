@@ -24,8 +24,14 @@ def is_dense(module: nn.Module, inputs: Tensor) -> bool:
     trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
     if list(map(id, own)) != list(map(id, trained)) or _has_hooks(module):
         return False
+    if any(True for _ in module.buffers()):  # tracing could change one
+        return False
     try:
-        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        with (
+            torch.no_grad(),
+            torch.random.fork_rng(devices=[]),
+            warnings.catch_warnings(action="ignore"),
+        ):
             values = inputs.flatten(1)
             for depth, layer in enumerate(layers):
                 values = layer(values.relu() if depth else values)
