@@ -83,6 +83,10 @@ class Deployment:
     ) -> "Deployment":
         if runner not in (None, *get_args(Runner)):
             raise InputError(f"The runner is stepwise or resident, not '{runner}'.")
+        if federation.folds:
+            if runner == "stepwise":
+                raise InputError("folds needs --runner resident: each fold is a further training.")
+            runner = "resident"
         if party is not None:
             runner = runner or "resident"
             _check_single(federation, runner, party)

@@ -8,7 +8,18 @@ from collections.abc import Callable
 
 import typer
 
-from fedloom.cli import check, demo, export, kubeflow, parties, predict, records, split, train
+from fedloom.cli import (
+    check,
+    compare,
+    demo,
+    export,
+    kubeflow,
+    parties,
+    predict,
+    records,
+    split,
+    train,
+)
 from fedloom.errors import FedloomError
 
 app = typer.Typer(
@@ -22,6 +33,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "run": train.run,
     "predict": predict.predict,
+    "compare": compare.compare,
     "export": export.export,
     "split": split.split,
     "check": check.check,

@@ -10,10 +10,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fedloom.methods.intervals import Intervals
+from fedloom.methods.metrics import Metrics
 from fedloom.models.card import SITES
 from fedloom.results.tracked import UnregisteredError
-from fedloom.summary import MAIN_METRICS, Summary, headline
-from fedloom.tracking.report import words
+from fedloom.summary import MAIN_METRICS, Summary
+from fedloom.tracking.report import numbers, quality, words
 
 
 def console() -> Console:
@@ -51,9 +53,12 @@ def show(summary: Summary, folder: Path | None, *, as_json: bool) -> None:
     for sentence in words.caveats(summary):
         out.print(sentence)
     out.print(f"Finished after {summary.rounds} rounds. {words.course(summary)}")
-    for name, title in (("validation", "Held-out rows"), ("test", "Test set")):
-        if summary.metrics.get(name):
-            out.print(f"{title}: {headline(summary.metrics[name])}")
+    held_out = f"Cross-validated in {summary.folds} folds" if summary.folds else "Held-out rows"
+    for name, title in (("validation", held_out), ("test", "Test set")):
+        if scores := summary.metrics.get(name):
+            out.print(f"{title}: {_headline(summary, scores, summary.intervals.get(name, {}))}")
+    if summary.threshold is not None:
+        out.print(quality.decision(summary))
     out.print()
     out.print(_sites(summary), soft_wrap=False)
     out.print()
@@ -62,14 +67,15 @@ def show(summary: Summary, folder: Path | None, *, as_json: bool) -> None:
             out.print(f"Site '{name}' needs a look. {site.verdict}")
         if site.alone and site.metrics:
             out.print(
-                f"Site '{name}' alone: {headline(site.alone)}. Together: {headline(site.metrics)}, "
+                f"Site '{name}' alone: {_headline(summary, site.alone, {})}. "
+                f"Together: {_headline(summary, site.metrics, {})}, "
                 f"which is {site.together or 'not clearly different'}."
             )
         if site.personal:
             verdict = "keeps its tuned copy" if site.personalised else "keeps the shared model"
             out.print(
-                f"Site '{name}' {verdict}. Tuned: {headline(site.personal)}. "
-                f"Shared: {headline(site.metrics)}."
+                f"Site '{name}' {verdict}. Tuned: {_headline(summary, site.personal, {})}. "
+                f"Shared: {_headline(summary, site.metrics, {})}."
             )
         if site.rounds_absent:
             reason = site.absences.get(site.rounds_absent[-1])
@@ -85,7 +91,10 @@ def show(summary: Summary, folder: Path | None, *, as_json: bool) -> None:
             out.print(f"Sites' own models: {folder / SITES}")
     if tracked := summary.mlflow:
         alias = f" (@{tracked.alias})" if tracked.alias else ""
-        out.print(f"Model:  {tracked.model_uri or 'each site keeps its own part'}{alias}")
+        unregistered = (
+            "a trial, not registered" if summary.model_hash else "each site keeps its own part"
+        )
+        out.print(f"Model:  {tracked.model_uri or unregistered}{alias}")
         if tracked.alias_note:
             out.print(f"Alias:  {tracked.alias_note}")
         out.print(
@@ -93,13 +102,22 @@ def show(summary: Summary, folder: Path | None, *, as_json: bool) -> None:
         )
 
 
+def _headline(summary: Summary, scores: Metrics, doubts: Intervals) -> str:
+    names = ("mae", "r2") if summary.task == "regression" else words.shown_metrics(summary)
+    return ", ".join(
+        f"{name} {numbers.with_span(name, scores[name], doubts.get(name))}"
+        for name in dict.fromkeys((*names, "loss"))
+        if scores.get(name) is not None
+    )
+
+
 def _sites(summary: Summary) -> Table:
     figure = "mae" if summary.task == "regression" else MAIN_METRICS[summary.task][0]
     table = plain_table("site", "rows", "weight", "trust", f"held-out {figure}", "standing")
     for name, site in summary.sites.items():
         value = site.metrics.get(figure)
-        shown = "" if value is None else f"{value:.3f}" if value < 10 else f"{value:.4g}"
-        standing = "" if site.standing == "unrated" else site.standing
+        shown = "" if value is None else numbers.figure(figure, value)
+        standing = "" if site.standing == "unrated" else words.standing(summary, site)
         table.add_row(
             name, f"{site.rows:,}", f"{site.weight:.2f}", f"{site.trust:.2f}", shown, standing
         )
@@ -107,10 +125,10 @@ def _sites(summary: Summary) -> Table:
 
 
 def _how_to_open(uri: str, experiment: str, run: str) -> str:
+    # Without the query, a fresh browser shows the page for tracing language models.
+    page = f"#/experiments/{experiment}/runs/{run}?workflowType=machine_learning"
     if uri.startswith("http"):
-        return (
-            f"{uri.rstrip('/')}/#/experiments/{experiment}/runs/{run}?workflowType=machine_learning"
-        )
+        return f"{uri.rstrip('/')}/{page}"
     program = Path(sys.executable).with_name("mlflow")
     command = [
         str(program.relative_to(Path.cwd())) if program.is_relative_to(Path.cwd()) else "mlflow",
@@ -118,4 +136,4 @@ def _how_to_open(uri: str, experiment: str, run: str) -> str:
     ]
     if uri not in ("sqlite:///mlflow.db", f"sqlite:///{Path('mlflow.db').absolute()}"):
         command += ["--backend-store-uri", uri]
-    return f"run `{shlex.join(command)}` and open http://127.0.0.1:5000"
+    return f"run `{shlex.join(command)}` and open http://127.0.0.1:5000/{page}"

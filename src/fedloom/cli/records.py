@@ -1,6 +1,7 @@
 """`fedloom status`, `verify` and `track`: commands that read what a training has recorded."""
 
 import tempfile
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from fedloom.errors import InputError
 from fedloom.names import COORDINATOR
 
 if TYPE_CHECKING:
+    from fedloom.exchange.history import History
     from fedloom.parties.party import Party
 
 Training = Annotated[
@@ -81,6 +83,9 @@ def track(training: Training, training_id: TrainingId = None) -> None:
     if history.summary is None:
         run = tracking.tracker.sync(history).run_id
         typer.echo(f"MLflow run {run} has all {len(history.entries)} rounds so far.")
+        if _was_killed(coordinator, history) and tracking.tracker.is_open(coordinator.box.training):
+            tracking.tracker.fail(history, "Its process ended without a word.", "KILLED")
+            typer.echo("Nothing is training it, so it is marked as killed. A resume goes on.")
         return
     with tempfile.TemporaryDirectory() as scratch:
         if coordinator.out is None:
@@ -90,6 +95,17 @@ def track(training: Training, training_id: TrainingId = None) -> None:
             raise InputError(f"{coordinator.out} lacks the published model. Resume the training.")
         if tracked := tracking.finish().mlflow:
             typer.echo(f"MLflow run {tracked.run_id} is complete. Model: {tracked.model_uri}")
+
+
+def _was_killed(coordinator: "Party", history: "History") -> bool:
+    """Without a run folder, only a silence beyond all the file's time limits can tell."""
+    from fedloom.runners import folder
+
+    if coordinator.out is not None:
+        return not folder.is_in_use(coordinator.out)
+    federation = coordinator.federation
+    last = history.entries[-1].at if history.entries else history.indexed_at
+    return time.time() - last > federation.wait + 2 * federation.deadline
 
 
 def _verify_records(coordinator: "Party", *, offline: bool) -> None:

@@ -73,17 +73,7 @@ class History:
 
     @property
     def parameters(self) -> dict[str, str]:
-        """The settings that are used. Only set-up tells whether trees or Newton's method are."""
-        given, layout = self.opening.parameters | self.changed, self.index.layout
-        if self.index.family == "trees":
-            kept = {key: value for key, value in given.items() if not key.startswith("training.")}
-            return kept | {"model.type": "trees"}
-        if layout is None or given.get("training.optimizer") != "newton":
-            return given
-        if layout.length > MAX_PARAMETERS:
-            return given | {"training.optimizer": "sgd"}
-        unused = {f"training.{key.name}" for key in fields(Recipe)} - {"training.optimizer"}
-        return {key: value for key, value in given.items() if key not in unused}
+        return settings(self.opening, self.index, self.changed)
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -112,6 +102,20 @@ class History:
         if self.index.family == "trees":
             return safetensors.numpy.load(letter.vector("model", np.uint8).tobytes())
         return layout.split(letter.vector("model", layout.dtype, layout.length))
+
+
+def settings(opening: Opening, index: Index, changed: dict[str, str]) -> dict[str, str]:
+    """The settings that are used. Only set-up tells whether trees or Newton's method are."""
+    given, layout = opening.parameters | changed, index.layout
+    if index.family == "trees":
+        kept = {key: value for key, value in given.items() if not key.startswith("training.")}
+        return kept | {"model.type": "trees"}
+    if layout is None or given.get("training.optimizer") != "newton":
+        return given
+    if layout.length > MAX_PARAMETERS:
+        return given | {"training.optimizer": "sgd"}
+    unused = {f"training.{key.name}" for key in fields(Recipe)} - {"training.optimizer"}
+    return {key: value for key, value in given.items() if key not in unused}
 
 
 def publication(box: Mailbox, round: int) -> Letter[Publication] | None:

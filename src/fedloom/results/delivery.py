@@ -38,8 +38,17 @@ def save_summary(summary: Summary, out: Path) -> None:
 def save_at_site(party: Party, round: int, out: Path) -> Summary:
     save_model(party, round, out)
     save_own_copy(party, round, out)
-    summary = summary_of(party, round)
+    summary, letter = (
+        summary_of(party, round),
+        party.from_coordinator(Step.PUBLISH, round, Publication),
+    )
     save_summary(summary, out)
+    from fedloom.tracking import report
+
+    settings = history.settings(party.opening, party.index, letter.message.settings)
+    with files.saving_results(out):
+        page = report.for_site(party.name, summary, settings, letter.at)
+        files.write_text(out / report.REPORT, page)
     return summary
 
 

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from fedloom import files
+from fedloom.config import job
 from fedloom.errors import FedloomError, TrackingError
 from fedloom.exchange.history import History
 from fedloom.parties.party import Party
@@ -53,12 +54,18 @@ class Tracking:
             return False
         return True
 
-    def fail(self, reason: str) -> None:
+    def fail(self, reason: str, status: str = "FAILED") -> None:
+        party = self._party
         try:
             if history := self.history():
-                self.tracker.fail(history, reason)
+                self.tracker.fail(history, reason, status)
+            else:
+                settings = job.parameters(party.federation, party.job)
+                self.tracker.fail_in_setup(
+                    party.box.training, party.origin, settings, status, reason
+                )
         except FedloomError as error:
-            self._warn(error)
+            log.warning("MLflow was not told of the failure. %s", error)
 
     def finish(self) -> Summary:
         """After `publish`: writes the summary and the report, and registers the model."""
@@ -70,12 +77,13 @@ class Tracking:
         summary = history.summary
         delivery.save_summary(summary, out)
         with files.saving_results(out):
-            files.write_text(out / "report.html", report.render(history))
             if (out / "model").is_dir():
                 packaging.package(out / "model", input_schema=self._is_catalog)
         try:
             tracked = self.tracker.publish(history, out)
         except FedloomError as error:
+            with files.saving_results(out):
+                files.write_text(out / report.REPORT, report.render(history))
             raise UnregisteredError(summary, out, str(error)) from error
         summary = summary.model_copy(update={"mlflow": tracked})
         delivery.save_summary(summary, out)

@@ -31,10 +31,12 @@ class BackgroundTracking:
     ) -> None:
         if isinstance(error, UnregisteredError) or error is None:
             return
-        self._stop(wait=self._began)
-        if self._began:
-            interrupted = isinstance(error, KeyboardInterrupt)
-            self._tracking.fail("It was interrupted." if interrupted else public_reason(error))
+        interrupted = isinstance(error, KeyboardInterrupt)
+        self._stop(wait=self._began or not interrupted)
+        if not interrupted:
+            self._tracking.fail(public_reason(error))
+        elif self._began:
+            self._tracking.fail("It was interrupted.", "KILLED")
 
     def nudge(self) -> None:
         """A round has begun or ended."""

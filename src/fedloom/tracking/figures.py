@@ -10,12 +10,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
+from fedloom.config.job import CHANGEABLE
 from fedloom.exchange.history import History
-from fedloom.names import slug
+from fedloom.names import COORDINATOR, slug
 from fedloom.summary import Summary
 
 BEST_ROUND = "best.round"
+_TEST_SET = "coordinator/test"  # no site's name has a slash
 _MAX_PARAMETER = 6000  # characters; MLflow's limit
 
 
@@ -32,8 +35,42 @@ def milliseconds(seconds: float) -> int:
     return round(seconds * 1000)
 
 
-def parameters(history: History) -> dict[str, str]:
-    return {_dotted(key): value[:_MAX_PARAMETER] for key, value in history.parameters.items()}
+def parameters(settings: Mapping[str, str]) -> dict[str, str]:
+    """MLflow never lets one change, so what a resume may change is among the `tags`."""
+    return {_dotted(k): v[:_MAX_PARAMETER] for k, v in settings.items() if k not in CHANGEABLE}
+
+
+def tags(settings: Mapping[str, str]) -> dict[str, str]:
+    return {key: settings[key] for key in CHANGEABLE if key in settings}
+
+
+def run_name(settings: Mapping[str, str], training_id: str) -> str:
+    return f"{model_kind(settings)}-{training_id[:16]}"
+
+
+def model_kind(settings: Mapping[str, str]) -> str:
+    """As in trees, mlp-128-64 or the name of a user's factory."""
+    kind = settings.get("model.type", "model")
+    if factory := re.search(r":(\w+)", settings.get("model.factory", "")):
+        kind = factory[1]
+    joint = ["vertical"] * (settings.get("mode") == "vertical")
+    return "-".join([*joint, kind, *re.findall(r"\d+", settings.get("model.hidden", ""))[:4]])
+
+
+def datasets(history: History) -> Iterator[dict[str, str]]:
+    """Each site's data as the arguments of MLflow's `Dataset`: counts and a fingerprint."""
+    marks = {**history.fingerprints, _TEST_SET: history.test_set[:16]}
+    for name, mark in marks.items():
+        counts = history.index.holdings.get(name)
+        profile = {"num_rows": counts.rows, "held_out_rows": counts.held_out_rows} if counts else {}
+        if mark:
+            yield {
+                "name": name,
+                "digest": mark,
+                "source_type": "code",
+                "source": json.dumps({"tags": {"fedloom.party": name if counts else COORDINATOR}}),
+                "profile": json.dumps(profile),
+            }
 
 
 def of_round(history: History, round: int) -> Iterator[Point]:
@@ -76,6 +113,8 @@ def of_result(history: History, summary: Summary, logged: Iterable[str]) -> Iter
     last = summary.rounds
     yield from validation(history, last)
     yield from _points(history, last, "best.", summary.metrics.get("validation", {}))
+    if summary.threshold is not None:
+        yield from _points(history, last, "best.", {"threshold": summary.threshold})
     # MLflow cannot delete a metric. One from an earlier test set gets a later value, if only NaN.
     stale = {key: math.nan for key in logged if key.startswith(("best.test.", "model/test_"))}
     present = [
@@ -147,9 +186,16 @@ def _time_of(history: History, round: int) -> int:
 
 
 def _site_keys(history: History) -> dict[str, str]:
-    """A name stays as it is where MLflow takes it. Some of its databases ignore case."""
-    spellings = Counter(site.lower() for site in history.sites)
-    return {s: _plain(s) if spellings[s.lower()] == 1 else slug(s) for s in history.sites}
+    """A name stays as it is where MLflow takes it. Some databases ignore case and accents."""
+    folded = {
+        s: re.sub(r"[\u0300-\u036f]", "", normalize("NFKD", s.lower())) for s in history.sites
+    }
+    spellings = Counter(folded.values())
+    return {
+        site: (site if re.fullmatch(r"\w[\w .-]*\w", site) else _plain(site))
+        + f" {slug(site.upper() + site)[-8:]}" * (spellings[key] > 1)
+        for site, key in folded.items()
+    }
 
 
 def _dotted(key: str) -> str:
@@ -158,4 +204,6 @@ def _dotted(key: str) -> str:
 
 def _plain(name: str) -> str:
     """One character that MLflow refuses in a key would lose the whole batch."""
-    return name if re.fullmatch(r"\w[\w -]*", name, re.ASCII) else slug(name)
+    if re.fullmatch(r"\w[\w -]*", name):
+        return name
+    return " ".join([*re.findall(r"\w+", name), slug(name)[-8:]])

@@ -15,15 +15,17 @@ class Holder(NamedTuple):
 
     uri: str
     hash: str | None  # None if fedloom did not register it
+    is_same: bool = True  # with the same hash: whether it has the same threshold too
 
 
 def objection(summary: Summary, holder: Holder | None, require: Mapping[str, float]) -> str | None:
     """Why the alias must stay, as the end of a sentence. None if it may move."""
     rivals = {"the best constant answer": summary.against_constant}
     if holder is not None:
-        if holder.hash == summary.model_hash:
+        if holder.hash != summary.model_hash:
+            rivals["that version"] = summary.against.get(holder.hash or "", Contest())
+        elif holder.is_same:
             return "training gave no other model than that one"
-        rivals["that version"] = summary.against.get(holder.hash or "", Contest())
     if summary.start_hash and summary.start_hash != (holder and holder.hash):
         rivals[f"its start {summary.start_from}"] = summary.against[summary.start_hash]
     for name, contest in rivals.items():

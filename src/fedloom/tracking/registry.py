@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 NAME = r"[^/:@?#%]+"  # MLflow refuses these in a model's name, or misreads them in its address
 _ADDRESS = re.compile(rf"models:/(?P<name>{NAME})(/(?P<version>\d+|latest)|@(?P<alias>[\w-]+))/?")
 _HASH, _ALIASED, _STAYED = "fedloom.model_hash", "fedloom.aliased.", "fedloom.not_aliased."
+_THRESHOLD = "fedloom.threshold"
 _MISSING = "RESOURCE_DOES_NOT_EXIST"
 
 
@@ -77,27 +78,39 @@ def find(client: "MlflowClient", name: str, run: "Run", hash: str) -> "ModelVers
     return twins[0] if twins else None
 
 
-def with_hash(client: "MlflowClient", name: str, hash: str) -> "ModelVersion | None":
+def same_as(client: "MlflowClient", name: str, summary: Summary) -> "ModelVersion | None":
     """The first version that is this model, whichever run made it."""
     versions = client.search_model_versions(
         "name = " + (f'"{name}"' if "'" in name else f"'{name}'")
     )
-    twins = (version for version in versions if version.tags.get(_HASH) == hash)
+    twins = (version for version in versions if _is_model(version, summary))
     return min(twins, key=lambda version: int(version.version), default=None)
 
 
+def _is_model(version: "ModelVersion", summary: Summary) -> bool:
+    known = version.tags.get(_HASH), version.tags.get(_THRESHOLD, "")
+    return known == (summary.model_hash, _decision(summary))
+
+
+def _decision(summary: Summary) -> str:
+    return f"{summary.positive} from {summary.threshold!r}" if summary.cut else ""
+
+
 def register(
-    client: "MlflowClient", name: str, run: "Run", hash: str, *, path: str, about: str
+    client: "MlflowClient",
+    name: str,
+    run: "Run",
+    summary: Summary,
+    source: str,
+    model_id: str | None,
+    about: str,
 ) -> "ModelVersion":
-    """`path` is the model's place among the run's artifacts."""
+    hash = summary.model_hash or ""
+    tags = {_HASH: hash} | ({_THRESHOLD: _decision(summary)} if summary.cut else {})
     with tolerating("RESOURCE_ALREADY_EXISTS"):
         client.create_registered_model(name)
     version: ModelVersion = client.create_model_version(
-        name,
-        f"{run.artifact_uri}/{path}",
-        run.id,
-        tags={_HASH: hash},
-        description=about,
+        name, source, run.id, tags=tags, description=about, model_id=model_id
     )
     return find(client, name, run, hash) or version
 
@@ -108,15 +121,19 @@ def promote(
     settings: Mlflow,
     summary: Summary,
     *,
+    run_id: str | None = None,
     force: bool = False,
 ) -> str | None:
     """Moves the alias to the summary's model, or says why it stays. `force` skips the judging."""
     name, alias, holder = version.name, str(settings.alias), None
     if number := holder_of(client, name, alias):
-        hash = hash_of(client.get_model_version(name, number))
-        holder = promotion.Holder(f"models:/{name}/{number}", hash)
+        held = client.get_model_version(name, number)
+        holder = promotion.Holder(
+            f"models:/{name}/{number}", hash_of(held), _is_model(held, summary)
+        )
     reason = None if force else promotion.objection(summary, holder, settings.require)
-    is_new = summary.model_hash != summary.start_hash
+    has_new_threshold = summary.cut is not None and version.run_id == run_id
+    is_new = summary.model_hash != summary.start_hash or has_new_threshold
     if is_new and number == str(version.version):
         reason = None
     elif is_new and _ALIASED + alias in version.tags:  # a repeat must not undo a rollback

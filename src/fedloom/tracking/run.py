@@ -5,15 +5,12 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.entities import Run as Stored
 
 from fedloom.exchange.history import History
-from fedloom.files import sync_tree
 from fedloom.tracking import figures, library
 from fedloom.tracking.connection import tolerating
 
@@ -37,6 +34,11 @@ class Run:
         self.tags: dict[str, str] = dict(stored.data.tags)
         self.parameters = set(stored.data.params)
         self.metrics = set(stored.data.metrics)  # as it was found
+        inputs, outputs = stored.inputs, stored.outputs
+        self._datasets = (
+            {(x.dataset.name, x.dataset.digest) for x in inputs.dataset_inputs} if inputs else set()
+        )
+        self.models = {x.model_id for x in outputs.model_outputs} if outputs else set()
         self.stops: set[int] = set()  # the rounds after which a result was logged
         if figures.BEST_ROUND in stored.data.metrics:
             self.stops = {m.step for m in client.get_metric_history(self.id, figures.BEST_ROUND)}
@@ -47,17 +49,18 @@ class Run:
         return cls(client, twins[0]) if twins else None
 
     @classmethod
-    def ensure(cls, client: MlflowClient, experiment_id: str, history: History, name: str) -> Self:
+    def ensure(cls, client: MlflowClient, experiment_id: str, history: History) -> Self:
         twins = _twins(client, experiment_id, history)
         while not twins:
             tags = {
                 **history.opening.origin,
+                **figures.tags(history.parameters),
                 NONCE: history.opening.nonce,
                 _CREATED: str(time.time_ns()),
                 "fedloom.training_id": history.box.training,
                 "mlflow.source.name": "fedloom",
             }
-            run_name = f"{name}-{history.box.training[:16]}"
+            run_name = figures.run_name(history.parameters, history.box.training)
             client.create_run(
                 experiment_id, figures.milliseconds(history.opened_at), tags, run_name
             )
@@ -68,7 +71,8 @@ class Run:
             client.log_param(twin.info.run_id, _CLAIM, _DROPPED, synchronous=True)
             client.delete_run(twin.info.run_id)
         run = cls(client, twins[0])
-        run.log(parameters=figures.parameters(history))
+        run.log(parameters=figures.parameters(history.parameters))
+        run.log_datasets(history)
         return run
 
     @property
@@ -81,9 +85,10 @@ class Run:
         points: Iterable[figures.Point] = (),
         parameters: Mapping[str, str] | None = None,
         tags: Mapping[str, str] | None = None,
+        model_id: str | None = None,
     ) -> None:
         """Tags go last, so that they can vouch for the rest. A parameter keeps its first value."""
-        metrics = [Metric(*point) for point in points]
+        metrics = [Metric(*p, model_id if p.key.startswith("best.") else None) for p in points]
         params = [Param(k, v) for k, v in (parameters or {}).items() if k not in self.parameters]
         changed = {key: value for key, value in (tags or {}).items() if self.tags.get(key) != value}
         while metrics or params or changed:
@@ -94,6 +99,26 @@ class Run:
             self._client.log_batch(self.id, some_metrics, some_params, marks, synchronous=True)
             self.parameters |= {param.key for param in some_params}
             self.tags |= some_tags
+
+    def log_datasets(self, history: History) -> None:
+        new = [
+            x for x in figures.datasets(history) if (x["name"], x["digest"]) not in self._datasets
+        ]
+        inputs = [
+            DatasetInput(
+                Dataset(**x),
+                [
+                    InputTag(
+                        "mlflow.data.context",
+                        "training" if x["name"] in history.sites else "testing",
+                    )
+                ],
+            )
+            for x in new
+        ]
+        for start in range(0, len(inputs), _OTHERS_PER_BATCH):
+            self._client.log_inputs(self.id, inputs[start : start + _OTHERS_PER_BATCH])
+        self._datasets |= {(x["name"], x["digest"]) for x in new}
 
     def log_rounds(self, points: Iterable[figures.Point], last: int, hash: str) -> None:
         self.log(points, tags={f"{_RECORD}{last}": hash})
@@ -118,12 +143,6 @@ class Run:
     def upload(self, folder: Path, path: str | None = None) -> None:
         with library.our_defaults(library.TRANSFER):
             self._client.log_artifacts(self.id, str(folder), path)
-
-    def upload_model(self, folder: Path, path: str) -> None:
-        """A local store syncs its database but not its files, and a version is never sent twice."""
-        self.upload(folder, path)
-        if self.artifact_uri.startswith("file:"):
-            sync_tree(Path(url2pathname(urlsplit(self.artifact_uri).path), path))
 
     def end(self, status: str, at: float) -> None:
         self._client.set_terminated(self.id, status, figures.milliseconds(at))

@@ -14,13 +14,12 @@ import safetensors.numpy
 from fedloom.config.federation import Mlflow
 from fedloom.errors import InputError, TrackingError
 from fedloom.exchange.history import History
-from fedloom.files import write_text
+from fedloom.files import saving_results, write_text
 from fedloom.models import card
 from fedloom.names import slug
 from fedloom.summary import Summary, Tracked
-from fedloom.tracking import figures, registry, report
+from fedloom.tracking import describing, figures, registry, report
 from fedloom.tracking.connection import Connection, tolerating
-from fedloom.tracking.report import words
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_FAILURE, _PUBLISHED = "fedloom.failure", "fedloom.published_at"
+_PUBLISHED, _VERSION = "fedloom.published_at", "fedloom.model_uri"
 _TRAINING = "fedloom.training_id"
 _LOST_A_RACE = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "BAD_REQUEST")
 _RACES = 8  # each write that another tracker makes first can cost one attempt
@@ -41,7 +40,7 @@ class Tracker:
 
     def __init__(self, settings: Mlflow, name: str, *, keep_weights: bool = False) -> None:
         self._connection = Connection(settings)
-        self._name, self._settings, self._keep_weights = name, settings, keep_weights
+        self._settings, self._keep_weights = settings, keep_weights
         self._experiment = settings.experiment or name
         self._model = registry.model_name(settings, name)
         self._runs: dict[str, Run] = {}
@@ -58,33 +57,57 @@ class Tracker:
             self._find_experiment(client)
             # What follows would otherwise be done after the last round, when the user waits.
             client.search_model_versions("run_id = ''")
-        report.template()
+            import fedloom.tracking.logged  # noqa: F401
+        report.templates()
 
     def sync(self, history: History) -> Tracked:
         return self._update(history, lambda _, run: self._tracked(run))
 
     def publish(self, history: History, folder: Path) -> Tracked:
-        """`folder` holds report.html and, unless the sites keep their models, model/."""
+        """`folder` holds model/, unless the sites keep theirs. It gains the report."""
         summary = history.summary
         if summary is None:
             raise TrackingError("The training has no result to publish yet.")
 
         def finish(client: "MlflowClient", run: "Run") -> Tracked:
-            tracked = self._register(client, run, history, summary, folder / "model")
+            tracked, model_id = self._register(client, run, history, summary, folder / "model")
             complete = summary.model_copy(update={"mlflow": tracked})
-            if tracked.alias_note:
-                write_text(folder / "report.html", report.render(history, complete))
-            _log_result(run, history, complete, folder / "report.html")
+            pages = report.pages(history, complete)
+            with saving_results(folder):
+                write_text(folder / report.REPORT, pages[report.REPORT])
+            _log_result(run, history, complete, pages, model_id)
             return tracked
 
         return self._update(history, finish)
 
-    def fail(self, history: History, reason: str) -> None:
+    def fail(self, history: History, reason: str, status: str = "FAILED") -> None:
         def mark(_: "MlflowClient", run: "Run") -> None:
-            run.log(tags={_FAILURE: reason[:4000]})
-            run.end("FAILED", time.time())
+            run.log(tags=describing.failure(status, reason, len(history.entries)))
+            run.end(status, time.time())
 
         self._update(history, mark)
+
+    def fail_in_setup(
+        self,
+        training_id: str,
+        origin: Mapping[str, str],
+        settings: Mapping[str, str],
+        status: str,
+        reason: str,
+    ) -> None:
+        """In a run of its own, which a later failure of the same set-up takes over."""
+        with self._connection.session() as client:
+            from fedloom.tracking.run import NONCE, Run
+
+            found = self._runs_of(client, training_id)
+            own = [
+                x for x in found if NONCE not in x.data.tags and x.info.lifecycle_stage == "active"
+            ]
+            run = Run(client, own[0] if own else self._bare_run(client, training_id, origin))
+            run.log(
+                parameters=figures.parameters(settings), tags=describing.failure(status, reason, 0)
+            )
+            run.end(status, time.time())
 
     def is_open(self, training_id: str) -> bool:
         """Whether MLflow shows the training as running, or not at all."""
@@ -103,14 +126,11 @@ class Tracker:
     def end(self, training_id: str, origin: Mapping[str, str], status: str, reason: str) -> None:
         """Needs no history. A run that has already ended keeps its status and its reason."""
         with self._connection.session() as client:
-            tags = {**origin, _TRAINING: training_id, "mlflow.source.name": "fedloom"}
-            name = f"{self._name}-{training_id[:16]}"
-            runs = self._runs_of(client, training_id) or [  # it failed in set-up
-                client.create_run(self._ensure_experiment(client), tags=tags, run_name=name)
-            ]
-            for run in runs:
+            runs = self._runs_of(client, training_id)
+            for run in runs or [self._bare_run(client, training_id, origin)]:
                 if (run.info.status, run.info.lifecycle_stage) == ("RUNNING", "active"):
-                    client.set_tag(run.info.run_id, _FAILURE, reason[:4000])
+                    for tag in describing.failure(status, reason).items():
+                        client.set_tag(run.info.run_id, *tag)
                     client.set_terminated(run.info.run_id, status)
 
     def recorded_hash(self, history: History) -> tuple[int, str] | None:
@@ -168,6 +188,17 @@ class Tracker:
         found = client.search_runs([experiment], query, ViewType.ALL)
         return [run for run in found if run.data.tags[_TRAINING] == training_id]
 
+    def _bare_run(
+        self, client: "MlflowClient", training_id: str, origin: Mapping[str, str]
+    ) -> "StoredRun":
+        """For a training that failed before its model was chosen."""
+        tags = {**origin, _TRAINING: training_id, "mlflow.source.name": "fedloom"}
+        name = f"set-up-{training_id[:16]}"
+        run: StoredRun = client.create_run(
+            self._ensure_experiment(client), tags=tags, run_name=name
+        )
+        return run
+
     def _ensure_experiment(self, client: "MlflowClient") -> str:
         while (experiment := self._find_experiment(client)) is None:
             # Beside the store; MLflow would take whatever folder the process is in.
@@ -181,7 +212,7 @@ class Tracker:
     def _open_run(self, client: "MlflowClient", history: History) -> "Run":
         from fedloom.tracking.run import Run
 
-        run = Run.ensure(client, self._ensure_experiment(client), history, self._name)
+        run = Run.ensure(client, self._ensure_experiment(client), history)
         if run.recorded is None:
             run.log(figures.of_round(history, 0))
         return run
@@ -197,7 +228,8 @@ class Tracker:
         if not new:
             return
         run.reopen()
-        run.untag(_FAILURE)
+        run.untag(describing.FAILURE)
+        run.untag(describing.DESCRIPTION)
         points: list[figures.Point] = []
         for round in new:
             points += [*figures.of_round(history, round), *figures.site_losses(history, round - 1)]
@@ -210,24 +242,27 @@ class Tracker:
 
     def _register(
         self, client: "MlflowClient", run: "Run", history: History, summary: Summary, model: Path
-    ) -> Tracked:
+    ) -> tuple[Tracked, str | None]:
+        """Also the ID of its logged model."""
+        from fedloom.tracking import logged
+
         name, alias, hash = self._model, self._settings.alias, summary.model_hash
-        if hash is None:
-            return self._tracked(run)
-        version = registry.find(client, name, run, hash)
+        if hash is None or self._settings.trial:
+            return self._tracked(run), None
+        version, about = registry.find(client, name, run, hash), describing.result(summary)
         if version is not None and not _is_logged(run, history):
-            client.update_model_version(name, version.version, _description(summary))
+            client.update_model_version(name, version.version, about)
         if version is None and hash == summary.start_hash:
-            version = registry.with_hash(client, name, hash)
+            version = registry.same_as(client, name, summary)
         if version is None:
-            # A place of its own: a resumed training must leave its earlier version intact.
-            path = f"models/round-{summary.best_round}-{hash[:8]}"
-            run.upload_model(_checked(model, hash), path)
-            about = _description(summary)
-            version = registry.register(client, name, run, hash, path=path, about=about)
+            source, own = logged.upload(client, run, history, _checked(model, hash), hash)
+            version = registry.register(client, name, run, summary, source, own, about)
+            if own and own not in version.source:  # a twin was first
+                client.delete_logged_model(own)
+        model_id = logged.link(client, run, version, summary.rounds)
         note, left = None, dict[str, Any]()
         if alias and self._settings.promote:
-            note = registry.promote(client, version, self._settings, summary)
+            note = registry.promote(client, version, self._settings, summary, run_id=run.id)
         elif alias:
             note = f"@{alias} is left to a later step, as mlflow.promote is false."
             left = {"awaits": alias, "require": self._settings.require}
@@ -235,7 +270,7 @@ class Tracker:
         uri = f"models:/{name}/{version.version}"
         return self._tracked(
             run, model_uri=uri, alias=alias if holds else None, alias_note=note, **left
-        )
+        ), model_id
 
     def _tracked(self, run: "Run", **of_model: Any) -> Tracked:
         return Tracked(
@@ -252,21 +287,34 @@ def _is_logged(run: "Run", history: History) -> bool:
     return len(history.entries) in run.stops and float(run.tags.get(_PUBLISHED, 0)) >= (at or 0)
 
 
-def _log_result(run: "Run", history: History, summary: Summary, page: Path) -> None:
+def _log_result(
+    run: "Run", history: History, summary: Summary, pages: Mapping[str, str], model_id: str | None
+) -> None:
     if run.recorded and run.recorded[0] > summary.rounds:
         return  # the training has been resumed since
-    if not _is_logged(run, history):
+    version = summary.mlflow and summary.mlflow.model_uri
+    # A trial that is registered after all gets a report that says so.
+    if not _is_logged(run, history) or (version and run.tags.get(_VERSION) != version):
         tables = figures.tables(history, summary)
         files = {"summary.json": summary.model_dump_json(indent=2), **tables}
-        run.write({**files, page.name: page.read_bytes()})
+        run.write({**files, **pages})
+        run.log_datasets(history)
         listing = json.dumps([{"path": name, "type": "table"} for name in tables])
-        about = _description(summary)
-        run.log(tags={"mlflow.note.content": about, "mlflow.loggedArtifacts": listing})
+        tags = {
+            describing.DESCRIPTION: describing.result(summary),
+            "mlflow.loggedArtifacts": listing,
+        }
+        run.log(tags=tags | figures.tags(history.parameters))
         # Last, since it marks the result as logged.
-        points = figures.of_result(history, summary, run.metrics)
-        run.log(points, tags={_PUBLISHED: repr(history.published_at)})
+        points = (
+            () if _is_logged(run, history) else figures.of_result(history, summary, run.metrics)
+        )
+        marks = {_PUBLISHED: repr(history.published_at)} | ({_VERSION: version} if version else {})
+        run.log(points, tags=marks, model_id=model_id)
         run.stops.add(summary.rounds)
-    run.untag(_FAILURE)
+    if describing.FAILURE in run.tags:  # a later attempt failed, and this one has not
+        run.log(tags={describing.DESCRIPTION: describing.result(summary)})
+        run.untag(describing.FAILURE)
     run.end("FINISHED", history.published_at or history.indexed_at)
 
 
@@ -278,9 +326,3 @@ def _checked(model: Path, hash: str) -> Path:
 
 def _weights(history: History, round: int) -> bytes:
     return safetensors.numpy.save(history.weights(round))
-
-
-def _description(summary: Summary) -> str:
-    """The UI renders it as Markdown, and names are to stay text."""
-    text = "\n\n".join(words.opening(summary))
-    return re.sub(r"[^\w\n ,.;:%'()-]|_", lambda found: f"&#{ord(found[0])};", text)

@@ -1,28 +1,33 @@
-"""A training's result in plain sentences, and figures as people read them."""
+"""A training's result in plain sentences."""
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from fedloom.methods.metrics import Metrics
 from fedloom.names import listed, party_title
 from fedloom.summary import MAIN_METRICS, SiteSummary, Summary
+from fedloom.tracking.report import quality
+from fedloom.tracking.report.numbers import count, number
 
-STANDINGS = {"suspect": "needs a look", "unsure": "unclear", "helps": "helps", "unrated": "unrated"}
-_TITLES = {"auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
-_PERCENT = ("accuracy", "balanced_accuracy")
+STANDINGS = {
+    "suspect": "needs a look",
+    "absent": "absent",
+    "unsure": "unclear",
+    "helps": "helps",
+    "unrated": "unrated",
+}
 _MAX_NAMED, _MAX_EXPLAINED = 6, 3
 
 
-def opening(summary: Summary) -> list[str]:
-    """How good the model is, which sites helped, and which need a look."""
+def opening(summary: Summary, reader: str | None = None) -> list[str]:
+    """What is predicted and how well, which sites helped, and which need a look."""
     paragraphs = [
+        quality.subject(summary),
         *caveats(summary),
-        f"{_quality(summary)} {course(summary)}",
-        alias(summary),
-        f"{_helpers(summary)} {payoff(summary)}",
-        *_concerns(summary),
+        f"{quality.performance(summary, shown_metrics(summary))} {quality.decision(summary)}",
+        f"{course(summary)} {alias(summary)}",
+        f"{_own(summary, reader) if reader else _helpers(summary)} {payoff(summary)}",
+        *(() if reader else concerns(summary)),
     ]
     return [paragraph.strip() for paragraph in paragraphs if paragraph.strip()]
 
@@ -41,10 +46,11 @@ def caveats(summary: Summary) -> list[str]:
         lost = summary.against_constant.lost_on_test
         where = " on the test set" if lost else ", as far as the scored rows can show"
         found.append(f"The model is no better than always answering {summary.constant}{where}.")
-    if rare := summary.rare_class:
+    if (rare := summary.rare_class) and summary.threshold is None:
+        rows = quality.rows_name(summary, quality.main_rows(summary))
         found.append(
             f"Of the {count(rare.rows, 'row')} of the rare class '{rare.label}' in "
-            f"{_rows(summary)}, the model finds {rare.found:,}, at the cost of "
+            f"{rows}, the model finds {rare.found:,}, at the cost of "
             f"{count(rare.false_alarms, 'false alarm')}."
         )
         if rare.to_find_half and rare.found < rare.rows / 2:
@@ -93,33 +99,26 @@ def shown_metrics(summary: Summary) -> tuple[str, ...]:
     return MAIN_METRICS[summary.task][:2]
 
 
-def title(metric: str) -> str:
-    return _TITLES.get(metric) or metric.replace("_", " ").capitalize()
-
-
-def figure(metric: str, value: float | None) -> str:
-    if value is None:
-        return "\N{EN DASH}"
-    if metric in _PERCENT:
-        return f"{value:.1%}"
-    return f"{value:.3f}" if metric in ("auc", "r2") else number(value)
-
-
-def number(value: float) -> str:
-    """Three significant digits, and no exponent for a size that people write out."""
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value + 0.0:.3g}"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
 def by_concern(summary: Summary) -> list[str]:
     """The sites that need a look come first."""
     order = list(STANDINGS)
-    return sorted(summary.sites, key=lambda name: order.index(summary.sites[name].standing))
+    return sorted(
+        summary.sites, key=lambda name: order.index(standing(summary, summary.sites[name]))
+    )
+
+
+def standing(summary: Summary, site: SiteSummary) -> str:
+    """A site that missed the last round is not said to help, whatever it did before."""
+    is_away = summary.rounds in site.rounds_absent and site.standing != "suspect"
+    return "absent" if is_away else site.standing
+
+
+def reasons(summary: Summary, site: SiteSummary) -> str:
+    if standing(summary, site) != "absent":
+        return site.verdict
+    took_part = site.verdict and len(site.rounds_absent) < summary.rounds
+    missed = f"It missed {len(site.rounds_absent)} of {summary.rounds} rounds, the last included."
+    return f"{missed} While it took part: {site.verdict}" if took_part else missed
 
 
 def pairs(summary: Summary) -> list[str]:
@@ -152,36 +151,9 @@ def _ranges(rounds: Iterable[int]) -> str:
     return ", ".join(f"{r[0]}\N{EN DASH}{r[-1]}" if len(r) > 1 else str(r[0]) for r in runs)
 
 
-def _quality(summary: Summary) -> str:
-    scores = summary.metrics.get("test") or summary.metrics.get("validation")
-    if not scores:
-        return "No rows were held out and there is no test set, so the model has not been scored."
-    return f"On {_rows(summary)}, the model {_performance(summary, scores)}."
-
-
-def _rows(summary: Summary) -> str:
-    if summary.metrics.get("test"):
-        return "the test set"
-    doubted = summary.mode != "vertical" and any(s.trust < 0.5 for s in summary.sites.values())
-    return f"the {'trusted ' * doubted}sites' held-out rows"
-
-
-def _performance(summary: Summary, scores: Metrics) -> str:
-    if summary.task not in ("classification", "regression"):
-        names = MAIN_METRICS[summary.task][:2]
-        return "has " + " and ".join(f"{title(n)} {figure(n, scores.get(n))}" for n in names)
-    if summary.task == "classification":
-        main, other = f"is right {figure('accuracy', scores.get('accuracy'))} of the time", "auc"
-    else:
-        main, other = f"is off by {figure('mae', scores.get('mae'))} on average", "r2"
-    if scores.get(other) is None:
-        return main
-    return f"{main} ({title(other)} {figure(other, scores[other])})"
-
-
-def _standing(summary: Summary, standing: str) -> list[str]:
+def _standing(summary: Summary, wanted: str) -> list[str]:
     """Those who contribute most come first."""
-    names = [name for name, site in summary.sites.items() if site.standing == standing]
+    names = [name for name, site in summary.sites.items() if standing(summary, site) == wanted]
     return sorted(names, key=lambda name: -(summary.sites[name].contribution or 0))
 
 
@@ -201,7 +173,15 @@ def _helpers(summary: Summary) -> str:
     return " ".join(sentences)
 
 
-def _concerns(summary: Summary) -> list[str]:
+def _own(summary: Summary, reader: str) -> str:
+    site = summary.sites[reader]
+    look = " It needs a look." * (site.standing == "suspect")
+    return (
+        f"{party_title(reader)} has {site.weight:.1%} of the weight.{look} {reasons(summary, site)}"
+    )
+
+
+def concerns(summary: Summary) -> list[str]:
     suspects = _standing(summary, "suspect")[::-1]
     if len(suspects) > _MAX_EXPLAINED:
         found = [f"{len(suspects)} sites need a look: {_listed(suspects)}. The table says why."]
