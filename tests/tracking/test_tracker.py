@@ -19,7 +19,8 @@ from tests.tracking.trainings import ODD, Space, horizontal, train, vertical
 WRITES = [
     *("create_experiment", "create_run", "log_batch", "log_artifacts", "delete_tag", "update_run"),
     *("set_terminated", "create_registered_model", "create_model_version"),
-    *("set_registered_model_alias", "set_model_version_tag"),
+    *("set_registered_model_alias", "set_model_version_tag", "log_inputs", "log_outputs"),
+    *("create_logged_model", "log_model_artifacts", "finalize_logged_model"),
 ]
 
 
@@ -55,14 +56,18 @@ def test_a_run_holds_parameters_rounds_and_the_result(space, churn):
     tracked, history, summary = space.publish(churn), churn.history, churn.history.summary
     run, records = space.run(), [entry.record for entry in history.entries]
     assert (run.info.run_id, run.info.status) == (tracked.run_id, "FINISHED")
-    assert run.data.params == history.parameters
+    assert history.parameters.items() <= (run.data.params | run.data.tags).items()
     assert run.data.params["training.optimizer"] == "newton"
     losses = [*(record.validation["loss"] for record in records), history.last_validation["loss"]]
     assert space.points("model/validation_loss") == list(enumerate(losses))
     assert [step for step, _ in space.points("model/test_accuracy")] == [0, 1, 2, 3]
     weights = [(record.round, record.shares["Cleveland"].weight) for record in records]
     assert space.points("site_weight/Cleveland") == weights
-    assert run.data.metrics[f"site_trust/{slug(ODD)}"] == summary.sites[ODD].trust < 0.1
+    assert (
+        run.data.metrics[f"site_trust/img src x d Été क लक त a b {slug(ODD)[-8:]}"]
+        == summary.sites[ODD].trust
+        < 0.1
+    )
     assert run.data.metrics["best.accuracy"] == summary.metrics["validation"]["accuracy"]
     assert run.data.metrics["best.test.auc"] == summary.metrics["test"]["auc"]
     assert {
@@ -139,7 +144,7 @@ def test_a_crash_after_any_write_leaves_no_duplicate(store, churn, unbroken, int
     [
         *("before create_experiment", "before create_run", "after create_run", "before log_batch"),
         *("before create_registered_model", "before create_model_version"),
-        "after create_model_version",
+        *("after create_model_version", "before create_logged_model", "before log_outputs"),
     ],
 )
 def test_a_twin_that_overtakes_leaves_one_run_and_one_version(

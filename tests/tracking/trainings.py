@@ -116,6 +116,13 @@ class Space:
     def versions(self):
         return self.client.search_model_versions(f"name = '{self.name}'")
 
+    def models(self):
+        return self.client.search_logged_models([self.run().info.experiment_id])
+
+    def outputs(self):
+        run = self.client.get_run(self.run().info.run_id)
+        return [output.model_id for output in run.outputs.model_outputs]
+
     def champion(self):
         return int(self.client.get_registered_model(self.name).aliases["champion"])
 
@@ -134,6 +141,10 @@ class Space:
             "files": sorted(self._files(run_id)),
             "versions": [(v.run_id == run_id, v.tags, int(v.version)) for v in self.versions()],
             "champion": self.champion(),
+            "datasets": sorted(
+                (x.dataset.name, x.dataset.digest) for x in run.inputs.dataset_inputs
+            ),
+            "models": [(str(m.status), m.model_id in self.outputs()) for m in self.models()],
         }
 
     def _files(self, run_id, path=None):

@@ -61,11 +61,11 @@ def _of_classes(tally: Tally) -> Intervals:
 
 
 def of_recalls(correct: Array, support: Array) -> Interval:
-    """Of their mean over the classes."""
-    correct, support = correct[support > 0], support[support > 0]
-    shares = (correct + 0.5) / (support + 1)  # or a class with no mistake would look certain
-    variance = (shares * (1 - shares) / support).sum() / len(support) ** 2
-    return of_share(np.mean(correct / support), shares.mean() * (1 - shares.mean()) / variance)
+    """Of their mean over the classes, from each one's own interval, as Newcombe does it."""
+    shares, support = correct[support > 0] / support[support > 0], support[support > 0]
+    ends = np.array([of_share(*each) for each in zip(shares, support, strict=True)])
+    below, above = np.linalg.norm(ends - shares[:, None], axis=0) / len(shares)
+    return float(shares.mean() - below), float(shares.mean() + above)
 
 
 def _of_auc(auc: float, positives: Array, negatives: Array) -> Interval:

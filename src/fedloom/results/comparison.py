@@ -18,7 +18,7 @@ from fedloom.summary import Summary
 from fedloom.tracking.report import words
 
 _SUMMARY = "summary.json"
-_DRAW_THE_ROWS = ("seed", "validation", "folds", "sites", "data")
+_DRAW_THE_ROWS = ("seed", "validation", "folds", "sites")
 
 
 class ComparedRun(Frozen):
@@ -93,6 +93,8 @@ def _notes(
             yield f"Its interval overlaps that of {listed(near)}, so it may lead by chance."
         else:
             yield "Its interval overlaps no other."
+    if len({run.settings.get("data") for run in runs}) > 1:
+        yield "The sites' data differ between the runs, or which of its columns were read."
     if drawing:
         yield f"The runs were scored on different rows, as they differ in {', '.join(drawing)}."
     if unfinished:

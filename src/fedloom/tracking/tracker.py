@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PUBLISHED, _VERSION = "fedloom.published_at", "fedloom.model_uri"
+_PUBLISHED, _VERSION = "fedloom.published_at", "fedloom.model_version"
 _TRAINING = "fedloom.training_id"
 _LOST_A_RACE = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "BAD_REQUEST")
 _RACES = 8  # each write that another tracker makes first can cost one attempt
@@ -292,7 +292,7 @@ def _log_result(
 ) -> None:
     if run.recorded and run.recorded[0] > summary.rounds:
         return  # the training has been resumed since
-    version = summary.mlflow and summary.mlflow.model_uri
+    version = ((summary.mlflow and summary.mlflow.model_uri) or "").rpartition("/")[2]
     # A trial that is registered after all gets a report that says so.
     if not _is_logged(run, history) or (version and run.tags.get(_VERSION) != version):
         tables = figures.tables(history, summary)

@@ -50,7 +50,8 @@ def _shape(column: Column, codes: Indices, effects: Floats) -> Iterator[tuple[st
     else:
         names = [*(_written(x, column) for x in typical.values_of(column)[0]), "missing"]
         seen = seen[(seen < len(names) - 1) | column.flags_missing]
-    return ((names[code], float(f"{means[code]:.4g}")) for code in seen)
+    digits = 3 - int(np.floor(np.log10(np.abs(effects).max())))
+    return ((names[code], round(float(means[code]), digits) + 0.0) for code in seen)
 
 
 def _written(value: float, column: Column) -> str:
