@@ -21,11 +21,13 @@ def take_part(
     summary: Output[Artifact],
     metrics: Output[Metrics],
     report: Output[HTML],
+    weights: OutputPath(dict),  # type: ignore[valid-type]
+    trust: OutputPath(dict),  # type: ignore[valid-type]
     data: Input[Dataset] = None,
 ) -> None:
     from fedloom.components import pod
     from fedloom.components.outputs import Outputs
     from fedloom.runners import resident
 
-    outputs = Outputs(model, model_uri, summary, metrics, report)
+    outputs = Outputs(model, model_uri, summary, metrics, report, weights, trust)
     pod.reside(resident.take_part, training, party, data, outputs)

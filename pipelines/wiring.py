@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
+from urllib.parse import quote
 
 from kfp import dsl
 from kfp.dsl.pipeline_context import Pipeline
@@ -54,13 +55,16 @@ def train(
         settings: Keys that go over the file's, such as `rounds=5`.
 
     Returns:
-        The last task, with the outputs `model`, `model_uri`, `summary`, `metrics` and `report`.
+        The last task, with the outputs `model`, `model_uri`, `summary`, `metrics`, `report`,
+        `weights` and `trust`.
     """
     if Pipeline.get_default_pipeline() is None:
         raise InputError("Call fedloom.pipelines.train inside a function with @dsl.pipeline.")
     federation = loading.load(file, settings)
     deployment = Deployment.of(federation, runner, data=data)
-    return deployment.with_keys(Path(federation.folder)).add_tasks(training_id, after)
+    parent = Path(federation.folder)
+    made = None if keyring.lists_keys(federation) else keys.folder_in(parent, federation)
+    return deployment.with_keys(parent).add_tasks(training_id, after, made)
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,9 @@ class Deployment:
         keyed = keys.provide(self.federation, keys.folder_in(parent, self.federation))
         return replace(self, federation=keyed)
 
-    def add_tasks(self, training_id: Any, after: Sequence[dsl.PipelineTask]) -> dsl.PipelineTask:
+    def add_tasks(
+        self, training_id: Any, after: Sequence[dsl.PipelineTask], key_folder: Path | None = None
+    ) -> dsl.PipelineTask:
         # A party that runs alone keeps the whole keys: the others may not be pods, and post none.
         alone = len(self.parties) == 1
         keyed = self.federation if alone else fingerprints.shortened(self.federation)
@@ -142,6 +148,8 @@ class Deployment:
             federation=portable.text(keyed, self.parties),
             training_id=training_id,
             run_id=dsl.PIPELINE_JOB_ID_PLACEHOLDER,
+            # Escaped as in a URL: KFP fills in {{...}}, and kfp.local replaces "python3".
+            key_folder=quote(str(key_folder or "")).replace("python3", "python%33"),
         )
         pods.place(
             plan.after(*after), pods.settings(self.federation, self.parties[0]), self._task_limit

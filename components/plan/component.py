@@ -13,8 +13,12 @@ from fedloom.kubeflow.signature import component
 
 @component
 def plan(
-    federation: str, training: Output[Artifact], training_id: str = "", run_id: str = ""
+    federation: str,
+    training: Output[Artifact],
+    training_id: str = "",
+    run_id: str = "",
+    key_folder: str = "",
 ) -> None:
     from fedloom.components import pod
 
-    pod.plan(federation, training_id, run_id, training)
+    pod.plan(federation, training_id, run_id, training, key_folder)

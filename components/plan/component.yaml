@@ -2,6 +2,7 @@
 # Name: plan
 # Inputs:
 #    federation: str
+#    key_folder: str [Default: '']
 #    run_id: str [Default: '']
 #    training_id: str [Default: '']
 # Outputs:
@@ -12,6 +13,10 @@ components:
     inputDefinitions:
       parameters:
         federation:
+          parameterType: STRING
+        key_folder:
+          defaultValue: ''
+          isOptional: true
           parameterType: STRING
         run_id:
           defaultValue: ''
@@ -49,10 +54,10 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef plan(\n    federation: str, training: Output[Artifact], training_id:\
-          \ str = \"\", run_id: str = \"\"\n) -> None:\n    from fedloom.components\
-          \ import pod\n\n    pod.plan(federation, training_id, run_id, training)\n\
-          \n"
+          \ *\n\ndef plan(\n    federation: str,\n    training: Output[Artifact],\n\
+          \    training_id: str = \"\",\n    run_id: str = \"\",\n    key_folder:\
+          \ str = \"\",\n) -> None:\n    from fedloom.components import pod\n\n  \
+          \  pod.plan(federation, training_id, run_id, training, key_folder)\n\n"
         image: localhost/fedloom:0.1.0
 pipelineInfo:
   name: plan
@@ -74,6 +79,8 @@ root:
           parameters:
             federation:
               componentInputParameter: federation
+            key_folder:
+              componentInputParameter: key_folder
             run_id:
               componentInputParameter: run_id
             training_id:
@@ -83,6 +90,10 @@ root:
   inputDefinitions:
     parameters:
       federation:
+        parameterType: STRING
+      key_folder:
+        defaultValue: ''
+        isOptional: true
         parameterType: STRING
       run_id:
         defaultValue: ''

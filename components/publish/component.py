@@ -1,6 +1,6 @@
 """Publishes the best model with its summary and report, and registers it in MLflow.
 
-The alias moves only if the model beats round 0 and no site missed its round.
+The alias moves only if the model has earned it. `mlflow.promote: false` leaves that to `promote`.
 
 It fails if fewer than `quorum` sites evaluated, or if the model could not be registered. The model
 then stays in the exchange, and a run with the same `training_id` registers it.
@@ -19,8 +19,10 @@ def publish(
     summary: Output[Artifact],
     metrics: Output[Metrics],
     report: Output[HTML],
+    weights: OutputPath(dict),  # type: ignore[valid-type]
+    trust: OutputPath(dict),  # type: ignore[valid-type]
 ) -> None:
     from fedloom.components import pod
     from fedloom.components.outputs import Outputs
 
-    pod.publish(training, Outputs(model, model_uri, summary, metrics, report))
+    pod.publish(training, Outputs(model, model_uri, summary, metrics, report, weights, trust))

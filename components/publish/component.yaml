@@ -8,6 +8,8 @@
 #    model_uri: str
 #    report: system.HTML
 #    summary: system.Artifact
+#    trust: dict
+#    weights: dict
 components:
   comp-publish:
     executorLabel: exec-publish
@@ -38,6 +40,10 @@ components:
       parameters:
         model_uri:
           parameterType: STRING
+        trust:
+          parameterType: STRUCT
+        weights:
+          parameterType: STRUCT
 deploymentSpec:
   executors:
     exec-publish:
@@ -63,9 +69,11 @@ deploymentSpec:
           \ *\n\ndef publish(\n    training: Input[Artifact],\n    model: Output[Model],\n\
           \    model_uri: OutputPath(str),  # type: ignore[valid-type]\n    summary:\
           \ Output[Artifact],\n    metrics: Output[Metrics],\n    report: Output[HTML],\n\
-          ) -> None:\n    from fedloom.components import pod\n    from fedloom.components.outputs\
-          \ import Outputs\n\n    pod.publish(training, Outputs(model, model_uri,\
-          \ summary, metrics, report))\n\n"
+          \    weights: OutputPath(dict),  # type: ignore[valid-type]\n    trust:\
+          \ OutputPath(dict),  # type: ignore[valid-type]\n) -> None:\n    from fedloom.components\
+          \ import pod\n    from fedloom.components.outputs import Outputs\n\n   \
+          \ pod.publish(training, Outputs(model, model_uri, summary, metrics, report,\
+          \ weights, trust))\n\n"
         image: localhost/fedloom:0.1.0
 pipelineInfo:
   name: publish
@@ -93,6 +101,14 @@ root:
         model_uri:
           valueFromParameter:
             outputParameterKey: model_uri
+            producerSubtask: publish
+        trust:
+          valueFromParameter:
+            outputParameterKey: trust
+            producerSubtask: publish
+        weights:
+          valueFromParameter:
+            outputParameterKey: weights
             producerSubtask: publish
     tasks:
       publish:
@@ -133,5 +149,9 @@ root:
     parameters:
       model_uri:
         parameterType: STRING
+      trust:
+        parameterType: STRUCT
+      weights:
+        parameterType: STRUCT
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

@@ -3,6 +3,11 @@
 # Inputs:
 #    round: int
 #    training: system.Artifact
+# Outputs:
+#    Output: float
+#    metrics: system.Metrics
+#    trust: dict
+#    weights: dict
 components:
   comp-weigh:
     executorLabel: exec-weigh
@@ -15,6 +20,19 @@ components:
       parameters:
         round:
           parameterType: NUMBER_INTEGER
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+      parameters:
+        Output:
+          parameterType: NUMBER_DOUBLE
+        trust:
+          parameterType: STRUCT
+        weights:
+          parameterType: STRUCT
 deploymentSpec:
   executors:
     exec-weigh:
@@ -37,14 +55,36 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef weigh(training: Input[Artifact], round: int) -> None:\n    from\
-          \ fedloom.components import pod\n\n    pod.coordinate(\"weigh\", training,\
-          \ round)\n\n"
+          \ *\n\ndef weigh(\n    training: Input[Artifact],\n    round: int,\n   \
+          \ weights: OutputPath(dict),  # type: ignore[valid-type]\n    trust: OutputPath(dict),\
+          \  # type: ignore[valid-type]\n    metrics: Output[Metrics],\n) -> float:\n\
+          \    from fedloom.components import pod\n    from fedloom.components.outputs\
+          \ import RoundOutputs\n\n    return pod.weigh(training, round, RoundOutputs(weights,\
+          \ trust, metrics))\n\n"
         image: localhost/fedloom:0.1.0
 pipelineInfo:
   name: weigh
 root:
   dag:
+    outputs:
+      artifacts:
+        metrics:
+          artifactSelectors:
+          - outputArtifactKey: metrics
+            producerSubtask: weigh
+      parameters:
+        Output:
+          valueFromParameter:
+            outputParameterKey: Output
+            producerSubtask: weigh
+        trust:
+          valueFromParameter:
+            outputParameterKey: trust
+            producerSubtask: weigh
+        weights:
+          valueFromParameter:
+            outputParameterKey: weights
+            producerSubtask: weigh
     tasks:
       weigh:
         cachingOptions:
@@ -69,5 +109,18 @@ root:
     parameters:
       round:
         parameterType: NUMBER_INTEGER
+  outputDefinitions:
+    artifacts:
+      metrics:
+        artifactType:
+          schemaTitle: system.Metrics
+          schemaVersion: 0.0.1
+    parameters:
+      Output:
+        parameterType: NUMBER_DOUBLE
+      trust:
+        parameterType: STRUCT
+      weights:
+        parameterType: STRUCT
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

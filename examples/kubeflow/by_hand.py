@@ -18,11 +18,11 @@ ROUNDS = yaml.safe_load(TEXT).get("rounds", 20)
 
 
 @dsl.component(base_image=IMAGE, install_kfp_package=False)
-def approve(round: int, budget: int):
+def approve(round: int, budget: int, weights: dict):
     """Your own step. If it fails, the round's updates do not reach the model."""
     if round > budget:
         raise SystemExit(f"Round {round} is over the budget of {budget}.")
-    print(f"Round {round} is approved.")
+    print(f"Round {round} is approved. Its weights are {weights}.")
 
 
 def step(name, party=None, after=(), **arguments):
@@ -54,8 +54,10 @@ def by_hand(training_id: str = "", budget: int = 20):
         [due] = coordinator("next_round", indexed)
         with dsl.If(due.output > 0):
             weighed = coordinator("weigh", sites("train", [], round=due.output), round=due.output)
-            approved = approve(round=due.output, budget=budget).set_caching_options(False)
-            masked = sites("mask", [approved.after(*weighed)], round=due.output)
+            approved = approve(
+                round=due.output, budget=budget, weights=weighed[0].outputs["weights"]
+            )
+            masked = sites("mask", [approved.set_caching_options(False)], round=due.output)
             coordinator("aggregate", masked, round=due.output)
     coordinator("publish", sites("evaluate", coordinator("next_round", [due])))
 

@@ -42,12 +42,13 @@ def five_steps(mlflow_run: str = "", mlflow_uri: str = ""):
     # A backend cannot loop over artifacts, so the tables are exported again, or taken from cache.
     with dsl.ParallelFor(SITES) as site:
         trained = step("train_locally", data=export(site=site).output, model=model, samples=samples)
-    updates, evidence, gradients = (
-        dsl.Collected(trained[name]) for name in ("update", "evidence", "gradients")
-    )
-    weights = step("weigh_updates", updates=updates, evidence=evidence)["weights"]
-    step("route_gradients", gradients=gradients, samples=samples, weights=weights)
-    step("aggregate_updates", updates=updates, model=model, weights=weights)
+
+    def each(name):
+        return dsl.Collected(trained[name])  # KFP needs a new one for each task
+
+    weights = step("weigh_updates", updates=each("update"), evidence=each("evidence"))["weights"]
+    step("route_gradients", gradients=each("gradients"), samples=samples, weights=weights)
+    step("aggregate_updates", updates=each("update"), model=model, weights=weights)
 
 
 compiler.Compiler().compile(five_steps, OUT)

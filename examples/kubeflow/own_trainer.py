@@ -42,10 +42,10 @@ def train(site: str, update: Output[Model], evidence: Output[Artifact]):
 def own_trainer(mlflow_run: str = "", mlflow_uri: str = ""):
     logged = {"mlflow_run": mlflow_run, "mlflow_uri": mlflow_uri}
     with dsl.ParallelFor(["north", "south", "east", "west"]) as site:
-        trained = train(site=site)
-    updates, evidence = (dsl.Collected(trained.outputs[name]) for name in ("update", "evidence"))
-    weighed = step("weigh_updates", updates=updates, evidence=evidence, **logged)
-    step("aggregate_updates", updates=updates, weights=weighed.outputs["weights"], **logged)
+        update, evidence = map(train(site=site).outputs.get, ("update", "evidence"))
+    lists = {"updates": dsl.Collected(update), "evidence": dsl.Collected(evidence)}
+    weights = step("weigh_updates", **lists, **logged).outputs["weights"]
+    step("aggregate_updates", updates=dsl.Collected(update), weights=weights, **logged)
 
 
 compiler.Compiler().compile(own_trainer, OUT)

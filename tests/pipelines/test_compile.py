@@ -285,7 +285,15 @@ def test_train_joins_the_caller_s_pipeline(runner, last):
         done = fedloom.pipelines.train(
             file, data={"it": table.output}, training_id=training_id, runner=runner, rounds=3
         )
-        assert set(done.outputs) == {"model", "model_uri", "summary", "metrics", "report"}
+        assert set(done.outputs) == {
+            "model",
+            "model_uri",
+            "summary",
+            "metrics",
+            "report",
+            "weights",
+            "trust",
+        }
         assert done.name == last
         return done.outputs["model"]
 
@@ -298,9 +306,11 @@ def test_train_joins_the_caller_s_pipeline(runner, last):
 
 def test_the_docs_pipeline_compiles():
     loans.write(Path("loans.yaml"), EXAMPLE)
-    [snippet] = snippets.blocks("docs/components.md", "python")
-    Path("own.py").write_text(snippet)
-    spec = runpy.run_path("own.py")["monthly"].pipeline_spec
+    Path("components").symlink_to(ROOT / "components")
+    Path("own.py").write_text("\n".join(snippets.blocks("docs/components.md", "python")))
+    defined = runpy.run_path("own.py")
+    assert "score-batch" in defined["nightly"].pipeline_spec.root.dag.tasks
+    spec = defined["monthly"].pipeline_spec
     assert {"importer", "plan", "publish"} < set(spec.root.dag.tasks)
     assert Path("loans-keys/secrets.yaml").is_file()
 

@@ -30,6 +30,12 @@ def test_the_pipeline_gives_the_embedded_model(mode, here, monkeypatch):
     assert summary["model_hash"] == expected.model_hash
     assert (out / "model/MLmodel").is_file()
     assert (out / "model_uri").read_text() == "models:/loans/1"
+    assert json.loads((out / "trust").read_text()) == {
+        s: x.trust for s, x in expected.sites.items()
+    }
+    weighed = json.loads(max(here.glob("local_outputs/**/weigh*/weights")).read_text())
+    assert weighed == json.loads((out / "weights").read_text())
+    assert weighed == {site: own.weight for site, own in expected.sites.items()}
     assert "<html" in (out / "report").read_text()
     artifacts = json.loads((out / "executor_output.json").read_text())["artifacts"]
     shown = {name: artifact["artifacts"][0]["metadata"] for name, artifact in artifacts.items()}

@@ -1,5 +1,6 @@
 """What a task does around its step."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 from fedloom import protocol
 from fedloom.components import pod
-from fedloom.components.outputs import Outputs
+from fedloom.components.outputs import Outputs, RoundOutputs
 from fedloom.config import loading, portable
 from fedloom.exchange import keyring
 from fedloom.exchange.keys import PrivateKey
@@ -193,3 +194,21 @@ def test_a_secret_s_keys_become_variables(tmp_path, monkeypatch):
     (tmp_path / "DATA_AWS_REGION").symlink_to("..data/DATA_AWS_REGION")
     mounted.use_secret(tmp_path)
     assert os.environ["DATA_AWS_REGION"] == "eu-south-1"
+
+
+def test_weigh_gives_its_round_as_outputs_with_an_absent_site_and_again_on_a_retry(
+    training, tmp_path, monkeypatch
+):
+    set_up(training, tmp_path, monkeypatch, **ONE_IS_ENOUGH)
+    pod.next_round(training)
+    perform("train", Seat.take(training.path, "de", None).join(), 1)
+    for name in ("first", "retry"):
+        weights, trust = tmp_path / f"{name}-weights", tmp_path / f"{name}-trust"
+        metrics = SimpleNamespace(path=str(tmp_path / name), metadata={})
+        assert pod.weigh(training, 1, RoundOutputs(str(weights), str(trust), metrics)) == 1
+        assert json.loads(weights.read_text()) == {"de": 1, "it": 0}
+        assert json.loads(trust.read_text()) == {"de": 1}
+        assert metrics.metadata["validation_loss"] == pytest.approx(0.6931, abs=1e-4)
+        assert (metrics.metadata["sites_present"], metrics.metadata["weight_it"]) == (1, 0)
+        pod.coordinate("aggregate", training, 1)
+        pod.next_round(training)

@@ -26,7 +26,7 @@ def promote(summary: Artifact, alias: str, force: bool, uri: str) -> tuple[bool,
         raise InputError("summary is not the output of that name of a training.") from None
     tracked = result.mlflow
     if tracked is None or tracked.model_uri is None:
-        raise InputError("That training registered no model: the sites keep theirs.")
+        raise InputError("That training registered no model, so there is none to promote.")
     if not (alias := alias or tracked.awaits or ""):
         raise InputError("Give alias, or train with mlflow: {alias: NAME, promote: false}.")
     keys = {"uri": uri or tracked.tracking_uri, "alias": alias, "require": tracked.require}
