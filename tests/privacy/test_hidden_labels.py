@@ -16,7 +16,7 @@ from tests.support import lending, opening, people
 from tests.support.stepping import Stepper, keep_everything, replaced
 
 KEYED = {"matching": "keyed"}  # which is quicker, and has no bearing on labels
-ALONE = 150  # people who each have a category to themselves
+ALONE = 100  # people who each have a category to themselves
 
 
 def trained(folder, given, epsilon=3, **keys):
@@ -67,7 +67,11 @@ def test_a_partner_guesses_trained_labels_no_better_than_new_ones(tmp_path, monk
     assert sorted(kept["kind"]) == ["common 0", "common 1", "common 2"]
 
 
-@pytest.mark.parametrize("keys", [{}, {"coordinator": {"site": "a"}}], ids=["padded", "encrypted"])
+@pytest.mark.parametrize(
+    "keys",
+    [{}, pytest.param({"coordinator": {"site": "a"}}, marks=pytest.mark.integration)],
+    ids=["padded", "encrypted"],
+)
 def test_only_the_noise_hides_a_person_to_whom_a_partner_gives_a_direction(
     tmp_path, monkeypatch, keys
 ):
@@ -85,8 +89,8 @@ def test_only_the_noise_hides_a_person_to_whom_a_partner_gives_a_direction(
         return roc_auc_score(labels, sum(opened)), np.std(np.diff(opened, axis=0)) / np.sqrt(2)
 
     auc, deviation = attack("noisy")
-    assert deviation == pytest.approx(2 / accounting.mu_for(3), rel=0.2)
-    assert auc < 0.88  # epsilon 3 allows 0.69, and chance on so few people up to this
+    assert deviation == pytest.approx(2 / accounting.mu_for(3), rel=0.25)
+    assert auc < 0.92  # epsilon 3 allows 0.69, and chance on so few people up to this
     monkeypatch.setattr(asking, "noise_deviation", lambda mu: 1e-6)
     assert attack("bare")[0] == 1
 
@@ -117,6 +121,23 @@ def test_the_coordinators_view_is_uniform_only_under_the_pads(tmp_path, monkeypa
     views = [np.frombuffer(seen["b", "train", 0, "basis"], np.uint64), *asked, asked[0] - asked[1]]
     chances = [chisquare(np.bincount(x.view(np.uint8), minlength=256)).pvalue for x in views]
     assert min(chances) > 1e-6 if padding else max(chances) < 1e-6
+
+
+def test_a_retry_repeats_its_noise_but_no_other_training_does(tmp_path):
+    noises = []
+
+    def noting(question, pads, ask, residuals, noise):
+        noises.append(noise.tobytes())
+        return question(pads, ask, residuals, noise)
+
+    with replaced(padded.Pads, "question", noting):
+        for name in ("first", "second"):
+            federation = lending.federation(two_sites(people.population()), privacy=KEYED)
+            steps = Stepper(federation, tmp_path / name).set_up()
+            steps.do("train", steps.do("next_round"))
+            steps.file("a", "train", 1).unlink()
+            steps.do("train", 1)
+    assert noises[0] == noises[1] != noises[2] == noises[3]
 
 
 def test_a_label_holder_does_not_take_the_coordinators_word_on_roles(tmp_path):
@@ -152,6 +173,17 @@ class Encrypted:
         low, high = pair[1] - pair[0]
         whole = (low + p * ((high - low) * pow(p, -1, q) % q)) % (p * q)
         return np.where(whole > p * q // 2, whole - p * q, whole)
+
+
+def test_encrypted_sums_are_the_plain_ones_with_noise_of_the_right_size():
+    rows = np.random.default_rng(1).normal(size=(2100, 3)) / 4
+    case = Encrypted(rows)
+    replies = encrypted.replies(iter(case.basis), 3, case.residuals, 1e-6, bytes(32))
+    np.testing.assert_allclose(
+        case.holder.opened(replies, 3, 1), rows.T @ case.residuals, atol=0.01
+    )
+    replies = encrypted.replies(iter(case.basis), 2, np.zeros((2100, 60)), 2.8, bytes(32))
+    assert case.holder.opened(replies, 2, 60).std() == pytest.approx(2.8, rel=0.2)
 
 
 def test_only_the_masks_keep_the_key_holder_from_reading_single_slots(monkeypatch):

@@ -46,11 +46,13 @@ def verify(
     from fedloom.api import registered_model
     from fedloom.models.card import find_model
     from fedloom.protocol import Step
-    from fedloom.results import audit, delivery
+    from fedloom.results import audit, batches, delivery
 
     reader = _party(training, training_id, party)
     if reader.name == COORDINATOR:
         _verify_records(reader, offline=offline)
+    for line in batches.described(reader):
+        typer.echo(line)
     own = reader.out / "model" if reader.out and (reader.out / "model").exists() else None
     address = model or (own and str(own))
     if not address:

@@ -72,15 +72,20 @@ def together(
     wanted: Array,
     offsets: Array | None,
     classes: int,
+    known: dict[str, ridge.Moments],
 ) -> Mix:
-    """Of the rows that some other site has. `offsets` come from other label holders."""
+    """Of the rows that some other site has. `offsets` come from other label holders.
+
+    `known` keeps the moments of the inputs that each partner has too, from call to call.
+    """
     fallback = earlier.fallback
     width, own = inputs.shape[1], ridge.scores(inputs, fallback)
     foreseen, news = {}, {}
     for site, given in partners.items():
         held = inputs if given.present.all() else inputs[given.present]
+        known[site] = known.get(site) or ridge.moments(held)
         foreseen[site] = ridge.least_squares(
-            held, given.scores[given.present], np.full(width, _PENALTY)
+            held, given.scores[given.present], np.full(width, _PENALTY), known[site]
         )
         news[site] = (given.scores - ridge.scores(inputs, foreseen[site])) * given.present[:, None]
     # The fallback's own scores come first: beside more columns, log-odds spread further.

@@ -8,19 +8,22 @@ from numpy.typing import NDArray
 from fedloom.methods import metrics
 
 Array = NDArray[Any]
+Moments = tuple[Array, Array]
 
 _ITERATIONS = 40
 _BLOCK = 8192
+_ROWS_AN_INPUT = 25  # are enough to tell the shape of the loss
 
 
-def moments(inputs: Array) -> tuple[Array, Array]:
+def moments(inputs: Array) -> Moments:
     """The inputs' means, and the sums of their centred products."""
     mean = inputs.mean(axis=0, dtype=np.float64)
     scatter = np.zeros((len(mean), len(mean)))
     for start in range(0, len(inputs), _BLOCK):
         block = inputs[start : start + _BLOCK] - mean.astype(inputs.dtype)
         scatter += block.T @ block
-    return mean, scatter
+    # Rounding could make it negative where inputs depend on each other, as a column's hats do.
+    return mean, scatter + np.diag(1e-5 * scatter.diagonal())
 
 
 def scores(inputs: Array, weights: Array) -> Array:
@@ -29,8 +32,9 @@ def scores(inputs: Array, weights: Array) -> Array:
     return result
 
 
-def least_squares(inputs: Array, values: Array, penalties: Array) -> Array:
-    mean, scatter = moments(inputs)
+def least_squares(inputs: Array, values: Array, penalties: Array, known: Moments) -> Array:
+    """`known` are the moments of `inputs`."""
+    mean, scatter = known
     centred = (values - values.mean(axis=0)).astype(inputs.dtype)
     slopes = np.linalg.solve(scatter + np.diag(penalties), inputs.T @ centred)
     return np.vstack([slopes, values.mean(axis=0) - mean @ slopes])
@@ -40,11 +44,14 @@ def fit(inputs: Array, targets: Array, offsets: Array, penalties: Array, classes
     """Minimises the summed loss, plus half of each squared weight times its input's penalty."""
     from scipy.optimize import minimize
 
-    mean, scatter = moments(inputs)
+    stride = max(len(inputs) // (_ROWS_AN_INPUT * (inputs.shape[1] + 100)), 1)
+    mean, scatter = moments(inputs[::stride])
     # Searched in coordinates in which the loss is about round, so that few steps are needed.
     usual = float(np.mean(targets.var(axis=0))) * 0.7 + 1e-3 if classes else 1.0
     turn = np.zeros((len(mean) + 1,) * 2)
-    turn[:-1, :-1] = np.linalg.inv(np.linalg.cholesky(usual * scatter + np.diag(penalties))).T
+    turn[:-1, :-1] = np.linalg.inv(
+        np.linalg.cholesky(usual * stride * scatter + np.diag(penalties))
+    ).T
     turn[-1] = np.append(-mean @ turn[:-1, :-1], (usual * len(inputs)) ** -0.5)
 
     def loss_and_gradient(point: Array) -> tuple[float, Array]:

@@ -11,7 +11,7 @@ from fedloom.errors import InputError
 from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.messages import Scored, Turn, Upload
-from fedloom.methods import metrics, mixing, routing
+from fedloom.methods import metrics, mixing, ridge, routing
 from fedloom.methods.asking import ASKS
 from fedloom.methods.mixing import Partial
 from fedloom.models.joint import forests, lead, loading
@@ -21,7 +21,7 @@ from fedloom.models.trees.forest import Forest
 from fedloom.modes.vertical import hidden, joined, products
 from fedloom.parties import roles
 from fedloom.parties.labelled import holders, labelled
-from fedloom.parties.party import Party
+from fedloom.parties.party import Party, remembered
 from fedloom.parties.registration import channel
 from fedloom.protocol import Step
 
@@ -114,12 +114,19 @@ def _together(party: Party, earlier: LeadPart, cases: Cases, others: Array, roun
     if len(rows) < limits.MIN_ROWS:
         return earlier
     offsets, wanted = others[rows] if cases.routed.any() else None, labels.targets[rows]
-    mix = mixing.together(earlier.mix, cases.inputs[rows], partners, wanted, offsets, party.classes)
+    mix = mixing.together(
+        earlier.mix, cases.inputs[rows], partners, wanted, offsets, party.classes, _moments(party)
+    )
     part = LeadPart(mix, earlier.alone)
     if round < min(ASKS + 1, party.federation.rounds):  # more answers are to come
         return part
     values, scores = part.with_terms(cases), part.linear(cases) + others
     return replace(part, joined=_grown(party, values, scores, labels.known & cases.joined))
+
+
+@remembered
+def _moments(party: Party) -> dict[str, ridge.Moments]:
+    return {}
 
 
 def _grown(party: Party, values: Array, offsets: Array, rows: Array) -> Forest | None:
@@ -159,7 +166,7 @@ def _answer(party: Party, site: str, round: int, rows: int) -> Array:
         party.index.target.outputs,
     )
     scores = letter.vector("scores", np.float32, rows * outputs).reshape(rows, outputs)
-    if not (np.abs(scores) < limits.MAX_UPDATE).all():
+    if not (np.abs(scores) < limits.MAX_STATISTIC).all():
         raise letter.malformed("its scores are not finite, or far too large")
     return scores
 
