@@ -33,6 +33,10 @@ class UnfitError(InputError):
     """The user's model or hooks cannot work with a site's rows, as shows before it first trains."""
 
 
+class BudgetError(InputError):
+    """A site refuses to spend more privacy. That depends on none of its rows."""
+
+
 class ExchangeError(FedloomError):
     """The exchange could not be read or written."""
 

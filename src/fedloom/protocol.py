@@ -111,10 +111,13 @@ SECURE_PLANS: dict[ModeName, Plan] = {
         round=(*_SECURE_ROUND, Step.ROUTE),  # once the list of sites is final
     ),
 }
+# Noise is added with the masks. Who holds an ID is settled before any row is counted.
+_PRIVATE_PLAN = Plan((*_SECURE_SETUP[:3], Step.MATCH, *_SECURE_SETUP[3:]), _SECURE_ROUND)
 
 
 def plan(federation: Federation) -> Plan:
     whole = (SECURE_PLANS if federation.sums_securely else PLANS)[federation.mode]
+    whole = _PRIVATE_PLAN if federation.is_private else whole
     used = {Step.MATCH: federation.matches_privately, Step.ANSWER: federation.hides_labels}
     return replace(
         whole,

@@ -94,6 +94,10 @@ class Tracked(Frozen):
 
 class PrivacySummary(Frozen):
     secure_aggregation: bool = False
+    epsilon: float | None = None  # of all that left the sites in this training
+    delta: float | None = None
+    unit: str = ""  # that it protects: a row or, in hybrid mode, a person
+    against: str = ""  # the most that may work together
     matching: str | None = None  # of IDs
     without_labels: tuple[str, ...] = ()  # the sites from which they were hidden
     label_epsilon: float | None = None  # towards each of those

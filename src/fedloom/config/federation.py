@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from fedloom import limits
+from fedloom.config.epsilon import Epsilon, Range, uncovered
 from fedloom.config.files import FileFormat
 from fedloom.config.kubernetes import Kubernetes
 from fedloom.config.learning import OF_ONE_LABEL, Aggregation, Model, Recipe, Task, Training
@@ -43,6 +44,10 @@ class Site(Member):
     max_rows: PositiveInt | None = None
     model: Model | None = None
     weight: float | None = Field(None, ge=0.001, le=1)
+    # These three count only in the site's own copy of the file.
+    max_epsilon: float | None = Field(None, gt=0)
+    max_total_epsilon: float | None = Field(None, gt=0)
+    ledger: Text | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -78,6 +83,9 @@ class Mlflow(Frozen):
 class Privacy(Frozen):
     secure_aggregation: bool = True
     min_sites: int | None = Field(None, ge=2, le=10)  # of real weight, in a secure sum
+    epsilon: Epsilon | None = None
+    delta: float = Field(1e-5, ge=1e-9, le=1e-3)
+    ranges: dict[Text, Range] = Field(default_factory=dict, max_length=limits.MAX_COLUMNS)
     matching: Literal["private", "keyed"] = "private"
     label_epsilon: float = Field(3.0, ge=0.01, le=100)  # of all asks of one site without labels
 
@@ -156,6 +164,14 @@ class Federation(Frozen):
         is_split = isinstance(training, dict | Training) and dict(training).get("local")
         return keys | {"test": None} if is_split else keys
 
+    @model_validator(mode="before")
+    @classmethod
+    def _default_model(cls, keys: Any) -> Any:
+        privacy = keys.get("privacy") if isinstance(keys, dict) else None
+        if isinstance(privacy, dict | Privacy) and dict(privacy).get("epsilon"):
+            return {"model": "additive", **keys}
+        return keys
+
     @field_validator("classes", mode="before")
     @classmethod
     def _names_alone(cls, given: Any) -> Any:
@@ -178,6 +194,21 @@ class Federation(Frozen):
             raise ValueError(f"no site may be named {COORDINATOR}")
         # One order everywhere, so that the order in the file changes nothing.
         return dict(sorted(sites.items()))
+
+    @model_validator(mode="after")
+    def _epsilon_covers_all(self) -> Self:
+        if not self.is_private:
+            if self.privacy.ranges or self.privacy.delta != Privacy().delta:
+                raise ValueError("privacy.ranges and privacy.delta need privacy.epsilon")
+            return self
+        if keys := list(dict.fromkeys(uncovered(self))):
+            raise ValueError(f"privacy.epsilon does not cover {', '.join(keys)}")
+        if self.task == "classification" and not self.classes:
+            raise ValueError(
+                "privacy.epsilon needs classes, as in classes: [no, yes], since a name read from "
+                "the data could give a row away. To predict a number, set task: regression"
+            )
+        return self
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
@@ -270,6 +301,7 @@ class Federation(Frozen):
         keys = {
             f"mode: {self.mode}": self.uses_ids,
             "model: trees": self.model.type == "trees",
+            "privacy.epsilon": self.is_private,
             "classes": self.classes,
             "threshold": self.threshold != Threshold(),
             "report_by": self.report_by,
@@ -339,7 +371,8 @@ class Federation(Frozen):
     @property
     def surveys_columns(self) -> bool:
         """Whether set-up sums a histogram of each column, for trees' bins or for knots."""
-        return self.may_grow_trees or (self.has_global_model and self.model.type == "additive")
+        knotted = self.has_global_model and self.model.type == "additive" and not self.is_private
+        return self.may_grow_trees or knotted
 
     @property
     def rules(self) -> dict[str, Hook]:
@@ -355,7 +388,7 @@ class Federation(Frozen):
     @property
     def reports_in_full(self) -> bool:
         """Whether the held-out sums allow intervals, curves and groups."""
-        return self.has_one_label
+        return self.has_one_label and not self.is_private
 
     def of_folds(self) -> list[Self]:
         """The trainings that cross-validate this one."""
@@ -386,6 +419,11 @@ class Federation(Frozen):
         return self.mode != "vertical"
 
     @property
+    def is_private(self) -> bool:
+        """Whether all that leaves a site is under one epsilon."""
+        return self.privacy.epsilon is not None
+
+    @property
     def sums_securely(self) -> bool:
         """A sum of one site hides nothing, and vertical sites send no updates."""
         return self.privacy.secure_aggregation and self.has_global_model and len(self.sites) > 1
@@ -405,7 +443,8 @@ class Federation(Frozen):
         vertical = not self.has_global_model
         recipe = self.training.recipe(self.task, model=self.model.type, vertical=vertical)
         # Corrections cancel in a weighted mean, and in nothing else.
-        return recipe if self.aggregation.type == "mean" else replace(recipe, correct_drift=False)
+        cancel = self.aggregation.type == "mean" and not self.is_private
+        return recipe if cancel else replace(recipe, correct_drift=False)
 
     @property
     def prefers_newton(self) -> bool:
@@ -413,6 +452,7 @@ class Federation(Frozen):
         return (
             self.has_global_model
             and self.model.is_linear
+            and not self.is_private
             and self.training.is_default
             and self.has_one_label
             # The other ways, and the ablation rule, compare models that sites have trained.

@@ -14,6 +14,7 @@ from fedloom.config.values import is_hook
 Settings = dict[str, str]  # flat, with dotted keys
 
 SECURE = "privacy.secure_aggregation"
+EPSILON, PLANNED_ROUNDS = "privacy.epsilon", "privacy.rounds"
 MATCHING = "privacy.matching"
 _SHARED = {
     "name",
@@ -67,6 +68,12 @@ def job(federation: Federation) -> Settings:
         settings["privacy.label_epsilon"] = _text(federation.privacy.label_epsilon)
     if federation.coordinator.site:
         settings["coordinator.site"] = federation.coordinator.site
+    if federation.is_private:
+        privacy = federation.privacy
+        settings |= {EPSILON: str(privacy.epsilon), "privacy.delta": str(privacy.delta)}
+        settings[PLANNED_ROUNDS] = str(federation.rounds)  # among which the budget is shared
+        if privacy.ranges:
+            settings["privacy.ranges"] = json.dumps(privacy.ranges, default=str, sort_keys=True)
     if federation.start_from and not federation.start_from.startswith("models:/"):
         settings["start_from"] = "a folder"  # its path is local
     return settings
@@ -75,7 +82,7 @@ def job(federation: Federation) -> Settings:
 def parameters(federation: Federation, job: Settings) -> Settings:
     """The settings as people compare them, defaults included. No path or address is among them."""
     values = dict(_leaves(federation, _SHOWN, defaults=True))
-    if federation.training.fit is None:
+    if federation.training.fit is None and not federation.is_private:
         values |= {f"training.{key}": value for key, value in vars(federation.recipe).items()}
     if federation.prefers_newton:
         values["training.optimizer"] = "newton"  # the other keys stay, in case it is too wide

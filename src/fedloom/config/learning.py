@@ -13,7 +13,7 @@ from fedloom.methods import schedule
 Task = Literal["classification", "regression", "multilabel", "segmentation", "survival", "custom"]
 OF_ONE_LABEL = ("classification", "regression")  # unless the data has more
 ModelType = Literal["trees", "additive", "linear", "mlp", "custom"]
-Family = Literal["networks", "trees"]
+Family = Literal["networks", "private", "trees"]
 OPTIMIZERS = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop"}
 _OF_NETWORKS = ("type", "hidden", "factory")
 _Weight = Annotated[float, Field(ge=1e-4, le=1e4)]

@@ -1,7 +1,7 @@
 """What each step commits. Arrays travel beside these, as the payloads that the comments name."""
 
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,6 +77,8 @@ class Registration(Frozen):
     features: FeatureProfile | None  # a vertical site keeps it to itself
     target: TargetProfile | None
     model: SharedModel | None = None
+    # Under `privacy.epsilon`: of its columns, in place of their profiles.
+    names: tuple[Sentence, ...] = Field((), max_length=limits.MAX_COLUMNS)
     notes: tuple[Sentence, ...] = Field(max_length=limits.MAX_COLUMNS)
     # Of a vertical site, on the columns that it chose by itself.
     column_notes: tuple[Sentence, ...] = Field((), max_length=limits.MAX_COLUMNS)
@@ -269,10 +271,20 @@ class ShownTally(Tally):
     )
 
 
+class NoisedTally(Frozen):
+    """Held-out sums under `privacy.epsilon`, and what follows from them alone."""
+
+    values: tuple[Sum, ...] = Field(max_length=10)
+    noise: float = Field(gt=0, le=limits.MAX_STATISTIC)  # its deviation in each
+    figures: dict[Literal["loss", "accuracy", "auc", "rmse", "mae", "r2"], float | None]
+    over_constant: Paired | None
+
+
 class Scored(Frozen):
     """A site's view of the model that it was given, on its held-out rows."""
 
     held_out: ShownTally | Tally | None
+    noised: NoisedTally | None = None  # in its place, under `privacy.epsilon`
     without: Paired | None = None  # vertical: the joint model against one without this site
     partners: dict[str, Paired] = Field({}, max_length=limits.MAX_SITES)  # the lead, of each
     loss_without: Sum | None = None  # not read; stored trainings have it
@@ -285,6 +297,7 @@ class Upload(Scored):
 
     size: float = Field(ge=0, le=limits.MAX_ROWS)  # its training rows, by their weights
     nonce: Nonce | None = None  # of the pads
+    pairs: tuple[Sum, Sum] | None = None  # its evidence, under `privacy.epsilon`
     gain: Sum | None = None  # vertical: how far its own model beats the label prior
     length: int = Field(0, ge=0, le=limits.MAX_PAYLOAD_BYTES)  # vertical: of its model
     disagreement: Paired | None = None  # once: how far its labels are from the other holders'
@@ -345,6 +358,7 @@ class Masked(Frozen):
 
     call: str  # the hash of the commit that asked for it
     scores: str = ""  # its tally, in base64
+    holding: SiteCounts | None = None  # in set-up under `privacy.epsilon`: the rows that it uses
 
 
 class Void(Frozen):

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from fedloom.data import spelling
-from fedloom.data.rows import Mask, Rows
+from fedloom.data.rows import Floats, Mask, Rows
 from fedloom.data.schema import Column, Features
 from fedloom.models.trees import bins
 
 _MOST_KNOTS = 12
+_NUMBER_SCALE = 0.4  # at which a standardised number varies about as much as a category
 
 
 def knot_count(rows: float, columns: int) -> int:
@@ -53,3 +54,15 @@ def with_local_knots(
     from fedloom.models.trees import tables  # which a site with arrays need not load
 
     return with_knots(features, dict(tables.surveys(rows, training)), int(training.sum()), most)
+
+    return with_knots(features, dict(tables.surveys(rows, training)), int(training.sum()))
+
+
+def unit_scales(features: Features) -> Floats:
+    """For each input and then a bias, factors that bring a usual row to a length of about 1."""
+    scales, square = [], 1.0
+    for column in features.columns:
+        is_number = column.kind != "category"
+        scales += [_NUMBER_SCALE] * is_number + [1.0] * (column.width - is_number)
+        square += _NUMBER_SCALE**2 + 0.7 * bool(column.knots) if is_number else 1
+    return np.array([*scales, 1.0]) / math.sqrt(square)

@@ -97,14 +97,17 @@ _MODULES = {
 if TYPE_CHECKING:  # holds the modules to the protocols
     from fedloom.modes import horizontal, hybrid
     from fedloom.modes.global_model import assembly as of_global_model
+    from fedloom.modes.private import learning as with_noise
     from fedloom.modes.vertical import assembly as of_vertical
     from fedloom.modes.vertical import learning as in_vertical
 
-    _learnings: list[Learning] = [horizontal, hybrid, in_vertical]
+    _learnings: list[Learning] = [horizontal, hybrid, with_noise, in_vertical]
     _assemblies: list[Assembly] = [of_global_model, of_vertical]
 
 
 def learning(federation: Federation) -> Learning:
+    if federation.is_private:
+        return cast(Learning, importlib.import_module(f"{__name__}.private.learning"))
     return cast(Learning, importlib.import_module(f"{__name__}.{_MODULES[federation.mode][0]}"))
 
 

@@ -7,11 +7,15 @@ from fedloom.config.federation import Federation
 from fedloom.data.schema import Target, TargetProfile, agreement, shapes, sums
 from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError
-from fedloom.exchange.messages import Registration
+from fedloom.exchange.messages import Registration, SiteCounts
 from fedloom.models.trees import settings
 from fedloom.modes.families import choosing
 from fedloom.parties import roles, start
 from fedloom.parties.registration import check_row_count
+
+
+def holdings(registrations: Mapping[str, Registration]) -> dict[str, SiteCounts]:
+    return {site: given.holding for site, given in registrations.items()}
 
 
 def agree(

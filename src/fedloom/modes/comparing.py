@@ -32,6 +32,8 @@ def leads(party: Party, turn: Turn, alone: Array | None) -> dict[int, Leads]:
     Only `publish` can tell which of the two wins.
     """
     federation, own, start = party.federation, labelled(party), party.index.start_hash
+    if federation.is_private:
+        return {}
     if not own.can_score or not (
         start or turn.holder or alone is not None or party.index.target.shaped
     ):

@@ -53,7 +53,7 @@ def rows_to_encode(party: Party) -> Rows:
     """The party lets go of them, since encoded they take less memory."""
     rows = registered_rows(party).rows
     labelled(party)  # these two while the rows are at hand
-    if party.federation.uses_ids:
+    if party.federation.uses_ids and not party.federation.is_private:
         channel(party)
     party.forget(own_rows)
     return rows

@@ -1,5 +1,6 @@
 """One party in one training: all that a step is given."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
@@ -41,6 +42,7 @@ class Party(Role):
     origin: Mapping[str, str] = field(default_factory=dict)
     known_job: jobs.Settings | None = None
     own_keys: bool = False  # they were made for this training, by one who holds all the data
+    has_disk: bool = True  # its key is in a file, beside which it can keep others
     short_lived: bool = False  # its process ends with the step, as a pod's does
     _remembered: dict[object, Any] = field(default_factory=dict)
     _turn: Turn | None = None
@@ -124,6 +126,11 @@ class Party(Role):
             if older:
                 again = "Or start a new training, with start_from: this one's run folder."
                 advice = " ".join([*older, again])
+            if differences[0].startswith(jobs.PLANNED_ROUNDS) and len(differences) == 1:
+                advice = (
+                    "Its privacy budget is shared among those rounds, and none is left for others. "
+                    "A new training, with start_from, would spend epsilon again."
+                )
             raise ChangedError(
                 f"{party_title(self.name)} has another job than the one that training "
                 f"'{self.box.training}' was opened with: {'; '.join(differences)}. {advice}"
@@ -136,6 +143,7 @@ class Party(Role):
             privacy = {
                 "secure_aggregation": jobs.SECURE in job,
                 "matching": job.get(jobs.MATCHING, "keyed"),
+                "epsilon": float(job[jobs.EPSILON]) if jobs.EPSILON in job else None,
             }
             adopted: dict[str, Any] = {
                 "privacy": self.federation.privacy.model_copy(update=privacy)
@@ -187,7 +195,8 @@ def join(
     private = keyring.matching_private_key(name, directory, key_folder)
     gate = None if name == COORDINATOR else Gate(federation, name)
     box = Mailbox(Store(address), training_id, name, private, directory, gate)
-    return Party(name, federation, box, out, origin or {}, job)
+    has_disk = key_folder is not None or not os.environ.get("FEDLOOM_KEY")
+    return Party(name, federation, box, out, origin or {}, job, has_disk=has_disk)
 
 
 def fold_id(training_id: str, federation: Federation) -> str:

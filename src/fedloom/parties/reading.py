@@ -62,16 +62,25 @@ def request(federation: Federation, site: str | None, **changes: Any) -> Request
         "label_required": federation.has_global_model,
         "unique_ids": site is not None and federation.uses_ids,
     }
+    if listed := [n for n, x in federation.privacy.ranges.items() if isinstance(x[0], str)]:
+        categories = (*settings["format"].categories, *listed)
+        settings["format"] = settings["format"].model_copy(update={"categories": categories})
     return Request(**settings | changes)
 
 
-def site_rows(federation: Federation, site: str, parts: tuple[str, ...] | None = None) -> SiteRows:
+def site_rows(
+    federation: Federation, site: str, parts: tuple[str, ...] | None = None, secret: int = 0
+) -> SiteRows:
+    """Under `privacy.epsilon` no row's fate depends on another, and `secret` draws their lots."""
     rows, groups, digest = _with_groups(federation, site, parts)
     title, notes = party_title(site), list(rows.notes)
     rows = rows.recoded(federation.classes)
     if federation.uses_ids and rows.ids is None:
         raise InputError(f"{title} has no IDs, which mode: {federation.mode} needs.")
-    held = holdout.held_out(rows, federation.validation, federation.seed, by_id=federation.uses_ids)
+    seed, apart = (
+        (secret, True) if federation.is_private else (federation.seed, federation.uses_ids)
+    )
+    held = holdout.held_out(rows, federation.validation, seed, by_id=apart)
     folds = []
     if federation.folds and federation.fold:
         folds = holdout.folds(rows, federation.folds, federation.seed, by_id=federation.uses_ids)
@@ -81,18 +90,19 @@ def site_rows(federation: Federation, site: str, parts: tuple[str, ...] | None =
     if federation.has_global_model and not rows.labelled.all():
         notes.append(f"{title}: {(~rows.labelled).sum():,} rows have no label and are left out.")
         order = order[rows.labelled[order]]
-    order = order[~_wild_labels(rows, title, notes)[order]]
+    if not federation.is_private:
+        order = order[~_wild_labels(rows, title, notes)[order]]
     if rows.ids is not None or len(order) < len(rows):
         rows, held, folds = rows.take(order), held[order], [fold[order] for fold in folds]
         groups = {name: cells.take(order) for name, cells in groups.items()}
-    if federation.validation and held.sum() < limits.MIN_ROWS:
+    if federation.validation and held.sum() < limits.MIN_ROWS and not federation.is_private:
         notes.append(
             f"{title} is too small to hold out {limits.MIN_ROWS} rows, and scores no model."
         )
         if not federation.uses_ids:  # or else other sites hold out the same people
             notes[-1] += " It trains on all its rows."
             held = np.zeros_like(held)
-    if (count := int((~held).sum())) < limits.MIN_ROWS:
+    if (count := len(held) if federation.is_private else int((~held).sum())) < limits.MIN_ROWS:
         raise InputError(
             f"{title} has {count} rows to train on. It needs at least {limits.MIN_ROWS}: "
             "what it sends would give single rows away."

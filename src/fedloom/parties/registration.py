@@ -18,7 +18,8 @@ from fedloom.protocol import Step
 def own_rows(party: Party) -> reading.SiteRows:
     """Of a folder that has grown since the site registered, only the parts that it had then."""
     parts = _receipt(party).parts if party.has_done(Step.REGISTER) else None
-    return reading.site_rows(party.federation, party.name, parts)
+    secret = int.from_bytes(party.box.secret("held out")) if party.federation.is_private else 0
+    return reading.site_rows(party.federation, party.name, parts, secret)
 
 
 @remembered

@@ -7,7 +7,16 @@ from typing import Any
 from fedloom.errors import VerificationError
 from fedloom.exchange.address import Address
 from fedloom.exchange.letter import Letter
-from fedloom.exchange.messages import Call, Masked, RoundWeights, Scored, ShownTally, Turn, Upload
+from fedloom.exchange.messages import (
+    Call,
+    Masked,
+    NoisedTally,
+    RoundWeights,
+    Scored,
+    ShownTally,
+    Turn,
+    Upload,
+)
 from fedloom.methods import metrics
 from fedloom.methods.selection import Candidate
 from fedloom.names import COORDINATOR, payload_for
@@ -91,9 +100,9 @@ def candidate(round: int, scores: Mapping[str, Scored]) -> Candidate:
     return Candidate(round=round, losses=losses)
 
 
-def figures(party: Party, tally: metrics.Tally | None) -> metrics.Metrics:
-    if isinstance(tally, ShownTally):
-        return dict(tally.figures)
+def figures(party: Party, tally: metrics.Tally | NoisedTally | None) -> metrics.Metrics:
+    if isinstance(tally, ShownTally | NoisedTally):
+        return {**tally.figures}
     if tally and not party.index.target.fits(tally):  # its secure sum lacked a site
         return {"loss": tally.loss}
     return party.index.target.figures(tally) if tally else {}

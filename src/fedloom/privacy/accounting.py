@@ -5,6 +5,7 @@ mu add up over releases, and mu converts exactly to epsilon and delta.
 """
 
 import math
+import warnings
 from collections.abc import Callable
 from functools import cache
 
@@ -42,3 +43,23 @@ def bisected(
         middle = math.sqrt(low * high)
         low, high = (middle, high) if holds(middle) else (low, middle)
     return low, high
+
+
+@cache
+def sampled_noise(epsilon: float, delta: float, rate: float, steps: int, others: float) -> float:
+    """The noise for DP-SGD with Poisson sampling, beside Gaussian releases whose mu is `others`."""
+    from opacus.accountants import PRVAccountant  # needs torch
+
+    def spent(noise: float) -> float:
+        accountant = PRVAccountant()
+        accountant.history = [(noise, rate, steps), (1 / others, 1.0, 1)]
+        with warnings.catch_warnings(action="ignore"):
+            return float(accountant.get_epsilon(delta, eps_error=epsilon / 100))
+
+    mu = math.sqrt(mu_for(epsilon, delta) ** 2 - others**2)
+    unsampled = math.sqrt(steps) / mu
+    # The central limit theorem asks for a little too little.
+    noise = 1.01 / math.sqrt(math.log1p((mu / rate) ** 2 / steps))
+    while noise < unsampled and not (found := spent(noise)) <= epsilon:
+        noise *= min(max(1.005, (found / epsilon) ** 0.7), 1.2)
+    return min(noise, unsampled)

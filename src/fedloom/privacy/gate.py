@@ -20,6 +20,9 @@ class Kind(StrEnum):
     """Its text heads the releases in what `check` prints."""
 
     PLAIN = "The coordinator reads, of each site"
+    PUBLIC = "The coordinator reads what counts as public"
+    NOISED = "It reads, of each site and with noise"
+    NOISED_SUM = "It reads, with noise"
     TURNED = "It reads only lengths and angles, under a rotation that the sites draw"
     SUMMED = "It reads only the sum over the sites"
     BLIND = "It adds up and passes on, but cannot read"
@@ -201,6 +204,33 @@ RELEASES = (
 )
 
 
+# Under `privacy.epsilon`, these and no others. modes/private/spending.py adds all the noise.
+PRIVATE_RELEASES = (
+    Release(
+        Kind.PUBLIC,
+        "the names of each site's columns, the form of its rows, and that a step has failed",
+        f"Registration.names {_each('Registration.features', 'layout shape missing')} "
+        "Failure Masked.call Evaluation.rounds",
+    ),
+    Release(
+        Kind.PUBLIC,
+        "a pseudonym for each ID, and so how many rows each site has and shares",
+        "Registration/ids Matched Matched/ids",
+        _with_ids,
+    ),
+    Release(Kind.AMONG_SITES, "its IDs, under a key of its own", "Registration/points", _with_ids),
+    Release(Kind.NOISED, "its row count", "Registration.holding Masked.holding Upload.size"),
+    Release(Kind.NOISED, "how well the model orders its rows", "Upload.pairs"),
+    Release(Kind.NOISED, "its held-out figures", "Upload.noised Evaluation.noised"),
+    Release(Kind.NOISED_SUM, "histograms of columns, and updates", "Masked/surveys Masked/update"),
+    Release(
+        Kind.AMONG_SITES,
+        "keys for masks and pseudonyms",
+        "GroupKey Registration/pair Registration/rows",
+    ),
+)
+
+
 class Gate:
     def __init__(self, federation: Federation, site: str) -> None:
         self._site = site
@@ -240,7 +270,8 @@ class Gate:
 
 
 def releases(federation: Federation) -> list[Release]:
-    return [release for release in RELEASES if release.when(federation)]
+    listed = PRIVATE_RELEASES if federation.is_private else RELEASES
+    return [release for release in listed if release.when(federation)]
 
 
 def described(federation: Federation) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fedloom.exchange.messages import Evaluation
+from fedloom.exchange.messages import Evaluation, NoisedTally
 from fedloom.methods import constant, metrics, paired
 from fedloom.modes import comparing
 from fedloom.parties.party import Party
@@ -12,12 +12,15 @@ from fedloom.parties.party import Party
 def of_model(
     party: Party,
     round: int,
-    held_out: metrics.Tally | None,
+    held_out: metrics.Tally | NoisedTally | None,
     evaluations: Mapping[str, Evaluation],
     trust: Mapping[str, float],
 ) -> dict[str, Any]:
     """As fields of the summary. Each site's rows count by its trust."""
     target, test, on_test = party.index.target, None, {}
+    noised = held_out.over_constant if isinstance(held_out, NoisedTally) else None
+    if isinstance(held_out, NoisedTally):
+        held_out = None
     if held_out and not target.fits(held_out):  # its secure sum lacked a site
         held_out = None
     if party.federation.test is not None:
@@ -37,7 +40,8 @@ def of_model(
         best = next((contest for contest in ways if contest.won), ways[0])
         return {"against": against, "against_constant": best, "constant": "the same"}
     if (tally := test or held_out) is None:
-        return {"against": against}
+        by_noised = {"against_constant": paired.Contest(held_out=noised), "constant": "the same"}
+        return {"against": against, **(by_noised if noised else {})}
     usual = constant.answer(tally)
     value = f"{usual * target.deviation + target.mean:.4g}"
     return {

@@ -65,7 +65,9 @@ def _compose(party: Party, round: int) -> Record:
         influence=roster.influence,
         validation=rounds.figures(party, pooled),
         site_validation={
-            s: rounds.figures(party, u.held_out) for s, u in scores.items() if u.held_out
+            s: rounds.figures(party, own)
+            for s, u in scores.items()
+            if (own := u.held_out or u.noised)
         },
         costs=costs,
         notes=roster.notes,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Failure, Record, Turn
 from fedloom.names import COORDINATOR, listed
-from fedloom.parties import rounds
+from fedloom.parties import ledger, rounds
 from fedloom.parties.attendance import note_address
 from fedloom.parties.party import Party
 from fedloom.protocol import Post, Step
@@ -32,6 +32,9 @@ def describe(party: Party) -> Iterator[str]:
             yield f"Round {done - 1} on held-out rows: {headline(record.validation)}"
         for site, holding in party.index.holdings.items():
             yield f"  {site}: {holding.rows:,} rows{_standing(record, site)}"
+    for site in party.sites if party.federation.is_private else ():
+        if party.name in (COORDINATOR, site):  # the coordinator finds only those that are here
+            yield from ledger.described(site, ledger.readable(party.federation, site).values())
     scored = batches.described(party)
     if len(scored) > _LATEST:
         yield f"Of {len(scored):,} batches, these are the latest. `fedloom verify` lists all."

@@ -19,7 +19,7 @@ from fedloom.exchange.messages import (
     SetupFindings,
 )
 from fedloom.methods import selection
-from fedloom.methods.metrics import Metrics
+from fedloom.methods.metrics import Metrics, Tally
 from fedloom.methods.paired import Contest, Paired
 from fedloom.methods.weighting import verdicts
 from fedloom.modes import comparing, summing
@@ -65,6 +65,7 @@ def compose(
     ratings = mode.ratings(party, last.round, scores)
     notes = [*survey.notes, *_own_notes(party, records), *last.notes]
     evidence = contests.of_model(party, best, held_out, evaluations, last.trust)
+    held_out, at_start = (x if isinstance(x, Tally) else None for x in (held_out, at_start))
     if party.index.start_hash:
         beats_start = evidence["against"][party.index.start_hash].won
     else:
@@ -121,6 +122,7 @@ def compose(
             label_epsilon=federation.privacy.label_epsilon if party.index.partners else None,
             without_labels=party.index.partners,
             secure_aggregation=federation.sums_securely,
+            **_spent(party),
         ),
         record_hash=history.entries[-1].hash,
     ), found
@@ -179,7 +181,7 @@ def _site(
         trust=shares[-1].trust if shares else 1.0,
         rounds_absent=tuple(absences),
         absences=absences,
-        metrics=rounds.figures(party, scored.held_out if scored else None),
+        metrics=rounds.figures(party, scored and (scored.held_out or scored.noised)),
         alone=rounds.figures(party, evaluation.alone if evaluation else None),
         together="better" if sign > 0 else "worse" if sign else None,
         gain=gain.mean if gain else None,
@@ -201,6 +203,14 @@ def _shared_ids(party: Party, site: str) -> dict[str, int]:
 @remembered
 def _overlap(party: Party) -> Overlap | None:
     return party.index_letter.attached("survey", SetupFindings).overlap
+
+
+def _spent(party: Party) -> dict[str, Any]:
+    if not party.federation.is_private:
+        return {}
+    from fedloom.modes.private import summing as private  # which other trainings need not load
+
+    return private.promise(party)
 
 
 def _own_notes(party: Party, records: list[Record]) -> Iterator[str]:

@@ -19,10 +19,12 @@ from fedloom.exchange.store import Store
 from fedloom.limits import MIN_ROWS
 from fedloom.methods import blinding, routing
 from fedloom.modes.agreeing import agree
+from fedloom.modes.private import setup as private
 from fedloom.names import COORDINATOR, listed
-from fedloom.parties import reading, roles, samples
+from fedloom.parties import ledger, reading, roles, samples
 from fedloom.parties.party import exchange_address
 from fedloom.parties.registration import check_own_code
+from fedloom.runners import forecast
 from fedloom.tracking.tracker import Tracker
 
 _MOST_FAULTS = 10
@@ -56,6 +58,9 @@ def check_data(federation: Federation, party: str | None) -> Findings:
         findings.missing_cells[name] = site.rows.missing_cells
         few[name] = site.rows.take(np.arange(MIN_ROWS))
         check_own_code(federation, name)
+        ledger.require_epsilon(federation, name)
+        if federation.is_private:
+            private.try_site(federation, site, findings.registrations[name])
         if federation.uses_ids and site.rows.ids is not None:
             names = blinding.pseudonyms(key, site.rows.ids.tolist())
             ids.append(names[routing.sorting_order(names)])
@@ -63,6 +68,9 @@ def check_data(federation: Federation, party: str | None) -> Findings:
         raise InputError("\n".join(faults[:_MOST_FAULTS]))
     elsewhere = [name for name in federation.sites if name not in here]
     agreed = None if elsewhere else agree(federation, findings.registrations)
+    if federation.is_private:
+        people = routing.map_samples(ids).samples if ids else None
+        findings.notes += forecast.describe(federation, findings.registrations, people)
     warm = bool(agreed.earlier if agreed else federation.start_from)
     for given in findings.registrations.values():
         findings.notes += given.all_notes(warm=warm)

@@ -24,7 +24,8 @@ def describe(federation: Federation) -> Iterator[str]:
         sites += ["every global model", "the pooled column statistics"]
     if with_ids:
         learnt = "if it has labels, its joint score" if vertical else "their common label"
-        sites += [f"for each ID that it registers, who holds it and {learnt}"]
+        learnt = "" if federation.is_private else f" and {learnt}"
+        sites += [f"for each ID that it registers, who holds it{learnt}"]
     yield f"Each site: {'; '.join(sites)}."
     if with_ids and not federation.matches_privately:
         yield "Matching is keyed: a site with the coordinator's key can test any ID."
@@ -35,4 +36,5 @@ def describe(federation: Federation) -> Iterator[str]:
     model = "" if vertical and not federation.share_models else "the published model, "
     yield f"MLflow's readers: {model}metrics, and each site's name, weight and verdict."
     yield "The exchange's owner: who wrote how much, and when."
-    yield "There is no differential privacy: sums and the model can still give rows away."
+    if not federation.is_private:
+        yield "Without privacy.epsilon, sums and the model can still give rows away."

@@ -83,6 +83,7 @@ def default_folder(federation: Federation) -> Path:
         settings["test set"] = sources.fingerprint(source, reading.request(federation, None))
     if federation.start_from:
         settings["start_from"] = federation.start_from
+    settings.pop(jobs.PLANNED_ROUNDS, None)  # more rounds are refused, not spent on anew
     folder = Path("runs", federation.name, jobs.fingerprint(settings))
     if other := _other_start(federation, folder):
         folder = folder.with_name(f"{folder.name}-from-{other[:8]}")

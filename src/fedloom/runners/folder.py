@@ -107,12 +107,17 @@ def mark(folder: Path, party: Party, *, own_keys: bool, exchange: str) -> None:
     settings = federation.model_dump(include=kept, exclude_none=True) | {
         "exchange": exchange,
         "coordinator": {"key": federation.coordinator.key},
-        "sites": {name: {"key": site.key} for name, site in federation.sites.items()},
+        "sites": {name: _marked(federation, name) for name in federation.sites},
     }
     marker = Marker(
         training_id=party.box.training, party=party.name, own_keys=own_keys, federation=settings
     )
     files.write_text(folder / RUN_MARKER, json.dumps(marker.model_dump(), indent=1))
+
+
+def _marked(federation: Federation, name: str) -> dict[str, str | None]:
+    site = federation.site(name)
+    return {"key": site.key} | ({"ledger": federation.locate(site.ledger)} if site.ledger else {})
 
 
 def history_of(folder: Path) -> History:
@@ -130,7 +135,14 @@ def rounds_done(folder: Path) -> int:
 
 
 def _take_up(coordinator: Party) -> None:
-    if any(coordinator.box.rounds(COORDINATOR, s) for s in (Post.TURN, Post.RECORD, Step.PUBLISH)):
+    # Under `privacy.epsilon`, a second set-up would spend the budget again.
+    begun = [
+        Post.TURN,
+        Post.RECORD,
+        Step.PUBLISH,
+        *[Step.ALIGN] * coordinator.federation.is_private,
+    ]
+    if any(coordinator.box.rounds(COORDINATOR, step) for step in begun):
         coordinator.check_job()
     else:  # set-up failed on some bad input, and what replaced it is to be read afresh
         shutil.rmtree(coordinator.box.store.address)

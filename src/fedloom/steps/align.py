@@ -2,7 +2,7 @@
 
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Registration
-from fedloom.modes.summing import setup
+from fedloom.modes import summing
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
 
@@ -11,7 +11,5 @@ def run(party: Party, round: int) -> None:
     if party.has_done(Step.ALIGN):
         return
     draft = party.box.draft(Step.ALIGN)
-    given = {
-        s: party.box.read(Address(s, Step.REGISTER), Registration).message for s in party.sites
-    }
-    draft.commit(setup.align(party.federation, given), party.sites)
+    given = {s: party.box.read(Address(s, Step.REGISTER), Registration) for s in party.sites}
+    draft.commit(summing.masking(party.federation).align(party, draft, given), party.sites)

@@ -4,7 +4,6 @@ from fedloom import modes
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Index, Registration, SetupFindings
 from fedloom.modes import deciding, slicing, summing
-from fedloom.modes.agreeing import agree
 from fedloom.names import COORDINATOR
 from fedloom.parties import rounds, samples
 from fedloom.parties.party import Party
@@ -19,15 +18,14 @@ def run(party: Party, round: int) -> None:
         site: party.box.read(Address(site, Step.REGISTER), Registration) for site in party.sites
     }
     registrations = {site: letter.message for site, letter in letters.items()}
-    total = summing.of(party.federation).statistics(party, draft)
-    agreed = agree(party.federation, registrations, total)
+    agreed, holdings = summing.of(party.federation).agreed(party, draft, registrations)
     deciding.positive(party.federation, agreed.target)  # these two raise now, not at the stop
     slicing.groupings(party, party.sites)
     earlier, overlap = agreed.earlier, None
-    if party.federation.uses_ids:
+    if Step.ROUTE in party.plan.round:
         overlap = samples.attach_map(party, draft, letters)
     index = Index(
-        holdings={site: registration.holding for site, registration in registrations.items()},
+        holdings=holdings,
         target=agreed.target,
         family=agreed.family,
         start_from=earlier.name if earlier else None,

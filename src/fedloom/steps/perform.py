@@ -4,7 +4,14 @@ import importlib
 import logging
 from types import ModuleType
 
-from fedloom.errors import ExchangeError, FedloomError, InputError, UnfitError
+from fedloom.errors import (
+    BudgetError,
+    ExchangeError,
+    FedloomError,
+    InputError,
+    UnfitError,
+    VerificationError,
+)
 from fedloom.exchange.messages import Failure
 from fedloom.names import COORDINATOR, party_title
 from fedloom.parties import attendance, rounds
@@ -48,6 +55,7 @@ def perform(step: str, party: Party, round: int = 0) -> int:
     except ExchangeError:
         raise  # with no exchange there is nowhere to leave a note
     except Exception as error:
+        _keep_private(party, error)
         if party.name == COORDINATOR or not round:
             raise
         if isinstance(error, UnfitError):  # bad input, which no further round would mend
@@ -65,6 +73,15 @@ def give_up(step: str, party: Party, round: int, reason: str) -> None:
     turn = party.turn()
     if round in (0, turn.round):
         attendance.excuse(party, step, turn, Failure(reason=reason))
+
+
+def _keep_private(party: Party, error: Exception) -> None:
+    """Under `privacy.epsilon`, even a count or the number of a line must stay at its site."""
+    is_at_site = party.federation.is_private and party.name != COORDINATOR
+    of_rows = not isinstance(error, BudgetError | VerificationError)
+    if is_at_site and of_rows and isinstance(error, FedloomError):
+        public = f"{party_title(party.name)} cannot go on, and only it is told why."
+        FedloomError.__init__(error, public, str(error))
 
 
 def _stop_round(party: Party) -> int:

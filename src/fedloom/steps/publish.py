@@ -9,6 +9,7 @@ from fedloom.exchange import history
 from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import Evaluation, Publication, Record
 from fedloom.methods import selection
+from fedloom.methods.metrics import Tally
 from fedloom.modes import summing
 from fedloom.names import COORDINATOR, payload_for
 from fedloom.parties import attendance, central_test, rounds
@@ -46,7 +47,7 @@ def _publish(
     record = last.message
     best = selection.better(record.best, rounds.candidate(round, evaluations), record.trust).round
     pooled = summing.of(party.federation).held_out(party, round, evaluations, record.trust)
-    if pooled and record.best and not party.index.target.fits(pooled):
+    if isinstance(pooled, Tally) and record.best and not party.index.target.fits(pooled):
         best = record.best.round  # a lost site has cost the last round its figures
     settings = job.parameters(party.federation, party.job)
     publication = Publication(

@@ -8,7 +8,7 @@ from fedloom.exchange.messages import Receipt
 from fedloom.modes import summing
 from fedloom.modes.families import choosing
 from fedloom.names import COORDINATOR, party_title
-from fedloom.parties import matching, registration
+from fedloom.parties import ledger, matching, registration
 from fedloom.parties.party import Party
 from fedloom.parties.reading import SiteRows
 from fedloom.protocol import Step
@@ -19,6 +19,7 @@ def run(party: Party, round: int) -> None:
     if party.has_done(Step.REGISTER):
         registration.registered_rows(party)  # changed data stops a resume here, before any round
         return
+    ledger.require_epsilon(federation, party.name)
     draft = party.box.draft(Step.REGISTER)
     site = registration.own_rows(party)
     message, features = modes.assembly(federation).describe(federation, party.name, site)

@@ -1,11 +1,15 @@
 """Weights for the average of the sites' updates, in horizontal and hybrid mode."""
 
+from collections.abc import Callable
+
 from fedloom import limits
 from fedloom.config import rules
+from fedloom.config.federation import Federation
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Arrays, Letter
 from fedloom.exchange.messages import RoundWeights, Share, Turn, Upload
 from fedloom.methods import weighting
+from fedloom.methods.weighting import noisy
 from fedloom.modes import families, summing
 from fedloom.names import COORDINATOR
 from fedloom.parties import attendance, blind, rounds
@@ -18,7 +22,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         party, Step.TRAIN, turn, Upload, lambda letter: _inspect(party, letter)
     )
     result = weighting.weigh(
-        rules.weighting_rule(party.federation),
+        _rule(party.federation),
         present.findings,
         memory(party, turn.round - 1),
         sites=party.sites,
@@ -51,6 +55,12 @@ def shares_of(result: weighting.Weighing) -> dict[str, Share]:
     }
 
 
+def _rule(federation: Federation) -> str | Callable[[weighting.Round], weighting.Rating]:
+    if federation.is_private and federation.weighting == "contribution":
+        return noisy.rate if len(federation.sites) > 2 else "size"
+    return rules.weighting_rule(federation)
+
+
 def memory(party: Party, round: int) -> Arrays:
     """What the rule kept after `round`."""
     return rounds.weighed(party, round).arrays("memory") if round else {}
@@ -62,6 +72,6 @@ def _inspect(party: Party, letter: Letter[Upload]) -> weighting.SiteRound:
         raise letter.malformed(
             f"it claims other than the {holding.training_rows:,} rows registered"
         )
-    if party.federation.uses_ids:
+    if Step.ROUTE in party.plan.round:
         blind.check_sent(letter, holding.rows, party.index.target.outputs)
     return summing.of(party.federation).rated(party, letter)

@@ -1,4 +1,7 @@
-"""How the sites' numbers become one: each in the open (`plain`), or only as a sum (`secure`)."""
+"""How the sites' numbers become one: each in the open (`plain`), or only as a sum (`secure`).
+
+Under `privacy.epsilon` it is a sum with noise, in `modes/private/`.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol, TypeVar
@@ -6,15 +9,27 @@ from typing import Any, Protocol, TypeVar
 from numpy.typing import NDArray
 
 from fedloom.config.federation import Federation
-from fedloom.data.schema.sums import Sums
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Letter
-from fedloom.exchange.messages import Evaluation, Registration, RoundWeights, Scored, Turn, Upload
+from fedloom.exchange.messages import (
+    Alignment,
+    Call,
+    Evaluation,
+    Masked,
+    NoisedTally,
+    Registration,
+    RoundWeights,
+    Scored,
+    SiteCounts,
+    Turn,
+    Upload,
+)
 from fedloom.methods import weighting
 from fedloom.methods.metrics import Tally
 from fedloom.methods.weighting.evidence import Arrays
 from fedloom.modes.summing import plain, secure
 from fedloom.parties.party import Party
+from fedloom.parties.start import Agreed
 
 S = TypeVar("S", bound=Scored)
 
@@ -40,8 +55,10 @@ class Summing(Protocol):
 
     # At the coordinator.
 
-    def statistics(self, party: Party, draft: Draft) -> Sums | None:
-        """The sites' total, unless their registrations hold its parts."""
+    def agreed(
+        self, party: Party, draft: Draft, registrations: Mapping[str, Registration]
+    ) -> tuple[Agreed, dict[str, SiteCounts]]:
+        """What the sites' statistics come to, and each one's rows."""
 
     def surveys(self, party: Party) -> Arrays:
         """By column, the sum of the words from which trees get their bins."""
@@ -63,9 +80,31 @@ class Summing(Protocol):
 
     def held_out(
         self, party: Party, round: int, scores: Mapping[str, Scored], trust: Mapping[str, float]
-    ) -> Tally | None:
+    ) -> Tally | NoisedTally | None:
         """Of the model of `round`, from the `scores` that the sites gave it."""
 
 
+class Masking(Summing, Protocol):
+    """One whose plan has the steps `align` and `mask`."""
+
+    def align(
+        self, party: Party, draft: Draft, letters: Mapping[str, Letter[Registration]]
+    ) -> Alignment: ...
+
+    def mask_statistics(self, party: Party, draft: Draft) -> Masked: ...
+
+    def mask_update(
+        self, party: Party, draft: Draft, turn: Turn, call: Call, digest: str
+    ) -> Masked: ...
+
+
+def masking(federation: Federation) -> Masking:
+    if not federation.is_private:
+        return secure
+    from fedloom.modes.private import summing  # which other trainings need not load
+
+    return summing
+
+
 def of(federation: Federation) -> Summing:
-    return secure if federation.sums_securely else plain
+    return masking(federation) if federation.sums_securely or federation.is_private else plain

@@ -11,16 +11,26 @@ from fedloom.concurrency import overlapped
 from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import SLICE, Letter
-from fedloom.exchange.messages import Evaluation, Registration, RoundWeights, Scored, Turn, Upload
+from fedloom.exchange.messages import (
+    Evaluation,
+    Registration,
+    RoundWeights,
+    Scored,
+    SiteCounts,
+    Turn,
+    Upload,
+)
 from fedloom.methods import metrics, weighting
 from fedloom.methods.weighting.evidence import Arrays
 from fedloom.models.trees.bins import SURVEY_LENGTH
 from fedloom.modes import families
+from fedloom.modes.agreeing import agree, holdings
 from fedloom.modes.families.networks.joining import mean_of
 from fedloom.modes.global_model import checks
 from fedloom.names import COORDINATOR
 from fedloom.parties import rounds
 from fedloom.parties.party import Party
+from fedloom.parties.start import Agreed
 from fedloom.protocol import Step
 
 
@@ -45,8 +55,10 @@ def send_evaluation(party: Party, turn: Turn, evaluation: Evaluation) -> Evaluat
     return evaluation
 
 
-def statistics(party: Party, draft: Draft) -> None:
-    return None
+def agreed(
+    party: Party, draft: Draft, registrations: Mapping[str, Registration]
+) -> tuple[Agreed, dict[str, SiteCounts]]:
+    return agree(party.federation, registrations), holdings(registrations)
 
 
 def surveys(party: Party) -> Arrays:

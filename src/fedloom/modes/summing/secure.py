@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedloom import modes
 from fedloom.concurrency import overlapped
-from fedloom.errors import VerificationError
+from fedloom.errors import FedloomError, VerificationError
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import SLICE, Letter
 from fedloom.exchange.messages import Call, Evaluation, Masked, RoundWeights, Scored, Turn, Upload
@@ -15,19 +16,40 @@ from fedloom.methods import weighting
 from fedloom.methods.metrics import Tally
 from fedloom.modes import families
 from fedloom.modes.global_model import checks
-from fedloom.modes.summing import pairs, plain, sending, tallies
+from fedloom.modes.summing import pairs, plain, sending, setup, tallies, withheld
 from fedloom.modes.summing.sending import send_evaluation as send_evaluation
 from fedloom.modes.summing.sending import send_update as send_update
+from fedloom.modes.summing.setup import agreed as agreed
+from fedloom.modes.summing.setup import align as align
 from fedloom.modes.summing.setup import send_statistics as send_statistics
-from fedloom.modes.summing.setup import statistics as statistics
 from fedloom.modes.summing.setup import surveys as surveys
 from fedloom.names import listed
 from fedloom.parties import attendance, rounds
 from fedloom.parties.party import Party
 from fedloom.privacy import cover, masks
 from fedloom.privacy import evidence as disguise
+from fedloom.protocol import Step
 
 _READ_AHEAD = 4 * SLICE  # bytes; several larger slices at once would set the run's peak of memory
+
+
+def mask_statistics(party: Party, draft: Draft) -> Masked:
+    return setup.mask(party, draft)
+
+
+def mask_update(party: Party, draft: Draft, turn: Turn, call: Call, digest: str) -> Masked:
+    own = withheld.find(party, turn.round) or _trained_again(party, turn)
+    return sending.mask(party, draft, own, call, digest)
+
+
+def _trained_again(party: Party, turn: Turn) -> withheld.Withheld:
+    party.short_lived = False
+    modes.learning(party.federation).train(party, turn, party.box.draft(Step.TRAIN, turn.round))
+    own = withheld.find(party, turn.round)
+    if own is None:
+        raise FedloomError("its update is lost")
+    sending.require_as_shown(party, turn.round, own)
+    return own
 
 
 def rated(party: Party, letter: Letter[Upload]) -> weighting.SiteRound:

@@ -4,19 +4,22 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from fedloom.config.federation import OPT_OUT, Federation
+from fedloom.config.federation import OPT_OUT
 from fedloom.data.schema import FeatureProfile, TargetProfile, comparison, sums
 from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError, VerificationError
 from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
-from fedloom.exchange.messages import Alignment, Masked, Registration, Totals
+from fedloom.exchange.letter import Letter
+from fedloom.exchange.messages import Alignment, Masked, Registration, SiteCounts, Totals
 from fedloom.methods.weighting.evidence import Arrays
 from fedloom.models.trees.bins import SURVEY_LENGTH
+from fedloom.modes.agreeing import agree, holdings
 from fedloom.modes.families import choosing
 from fedloom.modes.summing import pairs
 from fedloom.names import COORDINATOR
 from fedloom.parties.party import Party
+from fedloom.parties.start import Agreed
 from fedloom.privacy import masks
 from fedloom.protocol import Step
 
@@ -37,12 +40,13 @@ def send_statistics(
     return message.model_copy(update={**names, "target": target})
 
 
-def align(federation: Federation, registrations: Mapping[str, Registration]) -> Alignment:
+def align(party: Party, draft: Draft, letters: Mapping[str, Letter[Registration]]) -> Alignment:
+    registrations = {site: letter.message for site, letter in letters.items()}
     features = [given.features for given in registrations.values() if given.features]
     targets = [given.target for given in registrations.values() if given.target]
     statistics = sums.statistics_of(features, targets)
     numeric = [key for key, names in statistics.items() if key and any(map(sums.is_power, names))]
-    surveyed = choosing.are_surveyed(federation, registrations.values())
+    surveyed = choosing.are_surveyed(party.federation, registrations.values())
     return Alignment(statistics=statistics, surveyed=tuple(numeric) if surveyed else ())
 
 
@@ -71,6 +75,12 @@ def surveys(party: Party) -> Arrays:
             "surveys", np.uint32, len(total)
         )
     return dict(zip(keys, total.reshape(-1, SURVEY_LENGTH), strict=True))
+
+
+def agreed(
+    party: Party, draft: Draft, registrations: Mapping[str, Registration]
+) -> tuple[Agreed, dict[str, SiteCounts]]:
+    return agree(party.federation, registrations, statistics(party, draft)), holdings(registrations)
 
 
 def statistics(party: Party, draft: Draft) -> Sums:

@@ -1,0 +1,1 @@
+"""What `privacy.epsilon` costs, and whether it holds."""
