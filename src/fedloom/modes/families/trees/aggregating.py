@@ -72,7 +72,9 @@ def aggregate(party: Party, turn: Turn, draft: Draft) -> Global:
     per_row = max(shares[s].weight * shares[s].scale / x.message.size for s, x in uploads.items())
     total = mean / per_row
     total[: before.probe.length] = quantised(total[: before.probe.length])
-    counts = before.probe.parts(total)[1][2]
+    gradients, hessians, counts = before.probe.parts(total)[1]
+    gradients *= counts > 0  # noise alone
+    np.clip(hessians * (counts > 0), 0, None, out=hessians)
     rows = sum(holding.training_rows for holding in party.index.holdings.values())
     if not 0 <= counts.min(initial=0) <= counts.max(initial=0) <= rows:
         raise attendance.LostError(

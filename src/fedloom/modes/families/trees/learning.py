@@ -38,6 +38,7 @@ from fedloom.parties.labelled import Corrected, LabelledRows, labelled, rows_to_
 from fedloom.parties.party import Party, remembered
 from fedloom.parties.pieces import Piece
 from fedloom.parties.start import Agreed
+from fedloom.privacy import cells
 from fedloom.seeds import derive
 
 # What the weighting rates. The model itself has no fixed length.
@@ -101,6 +102,9 @@ class SiteTrees:
         rows, corrected = self._moved(_binned(party).training), corrected or _as_labelled(party)
         held_out = self._moved(_binned(party).held_out)
         gradients, answer = _answer(party, rows, held_out, booster, corrected, turn.round)
+        # By size, the model must not depend on which site has which rows.
+        if party.federation.sums_securely and party.federation.weighting != "size":
+            cells.blur(booster.probe.parts(answer)[1], gradients, party.classes, len(party.sites))
         rng = np.random.default_rng(derive(party.federation.seed, party.name, turn.round, "rows"))
         of_leaves, halves = evidence.measured(
             rows, booster, gradients / corrected.weights.mean(), rng
