@@ -77,7 +77,7 @@ def suspects(case: str, fault: str | None, unlike: float, seed: int) -> set[str]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=0, help="the rules were made on 100 up")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
     threads.use(1)
     seeds = range(options.first_seed, options.first_seed + sized(options.seeds, 1))

@@ -15,6 +15,7 @@ from benchmarks.tasks import cohorts
 from benchmarks.tasks.__main__ import suspects
 from fedloom.cli.predict import predict
 from fedloom.config import loading
+from fedloom.config.learning import Training
 from fedloom.errors import InputError
 from fedloom.methods.survival import concordant_pairs
 from fedloom.runners.checking import check_data
@@ -55,7 +56,7 @@ def saved(folder, data):
 
 def numbers(tables, *names):
     return [
-        (t[cohorts.COLUMNS].to_numpy(np.float32), t[list(names)].to_numpy() if names else None)
+        (np.array(t[cohorts.COLUMNS], np.float32), t[list(names)].to_numpy() if names else None)
         for t in tables
     ]
 
@@ -201,6 +202,27 @@ def test_one_hot_classes_are_not_scored_as_labels_of_their_own(tmp_path):
     files = saved(tmp_path, data)
     summary = train(federation(files, {"loss": functional.cross_entropy}), tmp_path / "run")
     assert (summary.task, list(summary.metrics["test"])) == ("custom", ["loss"])
+
+
+def test_the_first_of_two_heads_is_not_scored_as_the_targets_own_values(tmp_path):
+    class Heads(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).split(2, dim=1)
+
+    def loss(outputs, y):
+        return functional.cross_entropy(outputs[0], y[:, 0].long()) + squared(outputs[1], y[:, 1:])
+
+    data = [(x, np.c_[x[:, 0] > 0, x[:, 1]]) for x, _ in numbers(made(cohorts.findings))]
+    files, keys = saved(tmp_path, data), {"model": lambda: Heads(6, 3)}
+    summary = train(federation(files, {"loss": loss}, **keys), tmp_path / "run")
+    assert (summary.task, list(summary.metrics["test"])) == ("custom", ["loss"])
+
+
+def test_each_of_many_labels_is_learnt_with_no_settings(tmp_path):
+    mixing = np.random.default_rng(0).normal(size=(6, 300))
+    files = saved(tmp_path, [(x, x @ mixing > 2) for x, _ in numbers(made(cohorts.findings))])
+    defaults = federation(files, task="multilabel").model_copy(update={"training": Training()})
+    assert train(defaults, tmp_path / "run").metrics["test"]["f1"] > 0.85
 
 
 def squared(outputs, targets):

@@ -44,7 +44,7 @@ def frame(scores: NDArray[Any], target: Target, cut: Cut | None = None) -> pd.Da
 
 
 def _of_shaped(values: NDArray[Any], shaped: Shaped) -> pd.DataFrame:
-    flat = values.reshape(len(values), -1)
+    flat = _stacked(values).reshape(len(values), -1)
     if names := shaped.predicted_columns:
         columns = list(flat.T.astype(np.float64))
         answers = [(x > 0.5).astype(int) for x in columns if shaped.task == "multilabel"]
@@ -57,10 +57,16 @@ def _of_shaped(values: NDArray[Any], shaped: Shaped) -> pd.DataFrame:
     return pd.DataFrame(flat, columns=["_".join(map(str, ("output", *at))) for at in places])
 
 
+def _stacked(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype == object:
+        raise InputError("The outputs differ in shape by row, and fit no file. Use load_model.")
+    return values
+
+
 def write_array(values: NDArray[Any] | pd.DataFrame, path: Path) -> None:
     if isinstance(values, pd.DataFrame):
         raise InputError(f"This model's predictions are a table. Write a .csv file, not {path}.")
-    _replace(path, lambda stream: np.save(stream, values))
+    _replace(path, lambda stream: np.save(stream, _stacked(values)))
 
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:

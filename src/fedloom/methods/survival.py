@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedloom.limits import MIN_ROWS
+
 Array = NDArray[Any]
 
-_EARLY = 0.7  # a gathered hazard, by which half have had their event
+_EARLY = 0.4  # a gathered hazard, by which a third have had their event
+_MOST_ROWS = 200  # of a class; more would show how sound sites differ, as if it were a fault
 
 
 def concordant_pairs(risks: Array, times: Array, events: Array) -> tuple[float, float]:
@@ -39,21 +42,24 @@ def residuals(times: Array, events: Array) -> Array:
     return found
 
 
-def contrasts(inputs: Array, times: Array, events: Array) -> Array:
-    """For each early event, its inputs less the mean of those at risk (Schoenfeld), by variance.
+def as_classes(inputs: Array, times: Array, events: Array) -> tuple[Array, Array]:
+    """Inputs and classes: 1 for an early event, and 0 for a row that outlasted most of those.
 
-    Their mean is about the Cox model's weights, whatever a site's patients, baseline hazard and
-    follow-up. That of late events is not: by then the rows at risk are much alike.
+    The inputs are scaled so that the classes lie about as far apart at every sound site,
+    whatever its patients, baseline hazard and follow-up.
     """
-    order = np.argsort(-times, kind="stable")
-    at_risk = np.searchsorted(-times[order], -times, "right")
-    means = inputs[order].cumsum(axis=0)[at_risk - 1] / at_risk[:, None]
-    hazards = events - residuals(times, events)
-    early = (events != 0) & (hazards <= max(_EARLY, hazards[events != 0].min(initial=np.inf)))
+    hazards, happened = events - residuals(times, events), events != 0
+    early = happened & (hazards <= max(_EARLY, hazards[happened].min(initial=np.inf)))
+    lasting = ~early & (times >= (np.median(times[early]) if early.any() else np.inf))
+    groups = [inputs[rows][:_MOST_ROWS] for rows in (lasting, early)]
+    if min(map(len, groups)) < MIN_ROWS:  # through the centre, each class would show the other
+        return inputs[:0], np.zeros(0)
     variances = inputs.var(axis=0)
     floor = 0.2 * variances.sum() / max(np.count_nonzero(variances), 1) + 1e-30
-    found: Array = (inputs - means)[early] / (variances + floor)
-    return found
+    # The distance grows with the variance for a weak effect, and with its root for a strong one.
+    scale = (variances + floor) ** 0.75
+    centre = (groups[0].mean(axis=0) + groups[1].mean(axis=0)) / 2
+    return (np.vstack(groups) - centre) / scale, np.repeat([0, 1], list(map(len, groups)))
 
 
 def leads(risks: Array, times: Array, events: Array) -> Array:

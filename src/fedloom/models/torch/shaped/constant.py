@@ -57,7 +57,7 @@ def _by_loss(network: ShapedNetwork, examples: Examples, passes: Passes) -> Pair
 
 def _by_mistakes(network: ShapedNetwork, passes: Passes) -> Paired | None:
     decides = network.shaped.task in ("multilabel", "segmentation")
-    if not (decides and network.reads(answer(passes[0][0]), passes[0][1])):
+    if not (decides and network.reads(*passes[0])):
         return None
     lined = (network.lined_up(answer(returned), targets) for returned, targets in passes)
     scores, true = map(torch.cat, zip(*lined, strict=True))

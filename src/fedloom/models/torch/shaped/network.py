@@ -1,23 +1,19 @@
 """A network whose target has a shape."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fedloom.data.schema import Target
 from fedloom.errors import InputError
-from fedloom.methods.tasks import VOID, Shaped
+from fedloom.methods.tasks import Shaped
 from fedloom.models.torch import forms
 from fedloom.models.torch.examples import Examples, PerRow, moved
 from fedloom.models.torch.forms import OutputForm
 from fedloom.models.torch.network import Network, answer
-from fedloom.models.torch.shaped import objective
-
-_SURE = 4.0  # a logit
+from fedloom.models.torch.shaped import meaning, objective
 
 
 class ShapedNetwork(Network):
@@ -38,7 +34,12 @@ class ShapedNetwork(Network):
         return PerRow(found) if isinstance(targets, PerRow) else found
 
     def loss(self, examples: Examples, rows: Tensor) -> Tensor:
-        return self.loss_of(*self.forward(examples, rows)).mean()
+        loss = self.loss_of(*self.forward(examples, rows)).mean()
+        # As the sum, each of many labels is learnt as quickly as it would be alone.
+        is_vector = (
+            self.shaped.task in ("multilabel", "multioutput") and len(self.shaped.shape or ()) == 1
+        )
+        return loss * self.shaped.size if is_vector and not self._own else loss
 
     def loss_of(self, returned: Any, targets: Any) -> Tensor:
         """Of each row or, by the user's loss, their mean."""
@@ -62,11 +63,17 @@ class ShapedNetwork(Network):
             )
         return objective.as_scores(values, self.form)
 
-    def reads(self, raw: Tensor, targets: Any) -> bool:
+    def reads(self, returned: Any, targets: Any) -> bool:
         """Whether the outputs mean what the task takes them to. A task that is named must."""
         if self._is_read is None:
-            fits = not self.shaped.guessed or objective.arranged(self.shaped, raw) is not None
-            self._is_read = fits and self._suits_loss(raw, targets)
+            raw = answer(returned)
+            self._is_read = objective.arranged(self.shaped, raw) is not None
+            if not self.shaped.guessed:
+                self.as_scores(raw)
+            if self._is_read and self._own:
+                self._is_read = meaning.is_as_assumed(
+                    self.shaped, self.form, self._own, returned, targets
+                )
         if not (self._is_read or self.shaped.guessed):
             raise InputError(
                 f"training.loss is not least at the outputs that task: {self.shaped.task} "
@@ -99,54 +106,6 @@ class ShapedNetwork(Network):
             return forms.form_of(outputs, again, self.module, "regression")
         return OutputForm.SCORES
 
-    @torch.no_grad()
-    def _suits_loss(self, raw: Tensor, targets: Tensor) -> bool:
-        """Tried on made-up targets, so that every site finds the same."""
-        scores, count = self.as_scores(raw), max(2, min(64, 2**16 // self.shaped.size))
-        if self._own is None or self.returns_several:
-            return True
-        true, right, wrong = _made_up(self.shaped, scores.shape[1], count)
-        made = true.to(targets).view(count, *targets.shape[1:])
-        # Where each arranged value lies among the outputs.
-        shape = (count, *raw.shape[1:])
-        places = objective.arranged(self.shaped, torch.arange(np.prod(shape)).view(shape))
-        order = torch.as_tensor(places).flatten().argsort()
-        if self.form is not OutputForm.SCORES:
-            right, wrong = (_as_form(x, self.form) for x in (right, wrong[0]))
-            wrong = [wrong]
-        outputs = (x.flatten()[order].view(shape).to(raw) for x in (right, *wrong))
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                least, *others = (self._own(x, made).item() for x in outputs)
-        except Exception:  # it may take only targets of some range
-            return not self.shaped.guessed
-        return all(least < other - 1e-4 * abs(other) for other in others)
-
 
 def for_target(module: nn.Module, target: Target, **settings: Any) -> Network:
     return (ShapedNetwork if target.shaped else Network)(module, target, **settings)
-
-
-def _as_form(scores: Tensor, form: OutputForm) -> Tensor:
-    return form.from_scores(scores if scores.ndim == 3 else scores[:, None])
-
-
-def _made_up(shaped: Shaped, width: int, count: int) -> tuple[Tensor, Tensor, Any]:
-    """Targets, the scores that are right for them, and some that are not."""
-    noise = torch.randn(count, shaped.size, generator=torch.Generator().manual_seed(0))
-    if shaped.task == "survival":
-        times, events = (2 * noise[:, :1]).exp(), noise[:, 1:] < 1
-        return torch.hstack([times, events]), -times.log(), [times.log()]
-    if shaped.task == "multioutput":
-        spread = torch.tensor(shaped.deviations or 1.0)
-        true = (noise * spread + torch.tensor(shaped.means or 0.0)).round(decimals=6)
-        return true, true, [true + 3 * spread, true - 3 * spread, true / 3]
-    true = (noise.abs() * 1e4).floor() % max(shaped.classes, 2)
-    if shaped.task == "multilabel":
-        flags = true
-    else:
-        flags = true[:, None] if width == 1 else true[:, None] == torch.arange(width)[:, None]
-    right = _SURE * (2.0 * flags - 1)
-    # A softmax does not mind a shift, and logits of their own do.
-    shifted = [right + 2 * _SURE, right - 2 * _SURE] if flags.dtype != torch.bool else []
-    return true * (VOID if shaped.white else 1), right, [-right, flags.float(), *shifted]

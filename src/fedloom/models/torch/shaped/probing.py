@@ -28,7 +28,7 @@ def try_hooks(network: ShapedNetwork, few: Examples, own_metrics: Any) -> None:
         network.loss_of(returned, targets)
     if any("target size" in str(warning.message) for warning in caught):
         raise InputError(f"training.loss broadcasts {given}, which pairs the wrong values.")
-    network.reads(raw, targets)
+    network.reads(returned, targets)
     if own_metrics is not None:
         with blaming(f"training.metrics cannot take {given}:"), torch.no_grad():
             hook_metrics.as_given(own_metrics(raw.detach(), targets), len(few))

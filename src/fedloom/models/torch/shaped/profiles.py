@@ -13,7 +13,6 @@ from fedloom.methods.metrics import Array
 from fedloom.methods.weighting import profiling
 from fedloom.methods.weighting.sketch import signs
 from fedloom.models.torch.examples import Examples
-from fedloom.models.torch.network import answer
 from fedloom.models.torch.shaped import objective, scoring
 from fedloom.models.torch.shaped.network import ShapedNetwork
 
@@ -32,7 +31,7 @@ def profile(
     shaped, order = network.shaped, torch.from_numpy(rng.permutation(len(examples)))
     with torch.no_grad():
         returned, targets = network.forward(examples, order[:2])
-    if not network.reads(answer(returned), targets):
+    if not network.reads(returned, targets):
         return {}
     if shaped.task == "segmentation":
         count = int(np.clip(_MOST_VALUES // shaped.size, 64, _MOST_IMAGES))
@@ -43,7 +42,8 @@ def profile(
     batches = rows.split(scoring.batch_size(shaped))
     values = np.vstack([examples.pairs(x)[1].reshape(len(x), -1).double().numpy() for x in batches])
     if shaped.task == "survival":
-        return _of_contrasts(survival.contrasts(views(rows.numpy()), *values.T), rng)
+        inputs, classes = survival.as_classes(views(rows.numpy()), *values.T)
+        return profiling.profile(classes, lambda at: inputs[at], rng, regression=False)
     scaled = values if shaped.standardised else (values - shaped.means) / shaped.deviations
     numbers = np.nan_to_num(scaled) @ signs(shaped.size, seed, "targets") / shaped.size**0.5
     return profiling.profile(numbers, lambda at: views(rows.numpy()[at]), rng, regression=True)
@@ -56,16 +56,15 @@ def _of_masks(
     size = [side for side in shaped.shape or () if side > 1]
     for batch in rows.split(scoring.batch_size(shaped)):
         inputs, masks = examples.pairs(batch)
-        if (images := _channels_first(inputs, size)) is None:
+        found = (_channels_first(inputs, sides) for sides in (size, size[1:]))
+        if (images := next((x for x in found if x is not None), None)) is None:
             return {}
-        true = objective.truth(shaped, masks, images)
-        parts.append(_contrasts(images, true, shaped.classes).numpy())
+        # A mask may have several channels, each of its own objects.
+        true = objective.truth(shaped, masks, images).view(len(batch), -1, images[0, 0].numel())
+        parts.append(np.hstack([_contrasts(images, x, shaped.classes) for x in true.unbind(1)]))
     contrasts = np.vstack(parts)
-    return _of_contrasts(profiling.projected(contrasts[contrasts.any(axis=1)], seed), rng)
-
-
-def _of_contrasts(contrasts: Array, rng: np.random.Generator) -> dict[str, Array]:
-    """As two classes, with half of them turned round. Each row is still in one mean only."""
+    contrasts = profiling.projected(contrasts[contrasts.any(axis=1)], seed)
+    # As two classes, with half of them turned round. Each image is still in one mean only.
     sides = np.arange(len(contrasts)) % 2
     turned = contrasts * (2 * sides[:, None] - 1)
     return profiling.profile(sides, lambda at: turned[at], rng, regression=False)

@@ -45,7 +45,7 @@ def tally(network: ShapedNetwork, examples: Examples, own_metrics: Any = None) -
     for returned, targets in passes(network, examples):
         raw = answer(returned)
         loss += network.loss_of(returned, targets).mean().item() * len(raw)
-        if network.reads(raw, targets):
+        if network.reads(returned, targets):
             lined.append([x.cpu().numpy() for x in network.lined_up(raw, targets)])
             if shaped.task != "survival":  # whose pairs reach from batch to batch
                 totals += shaped.totals(*lined.pop())
@@ -96,9 +96,8 @@ def predictions(network: ShapedNetwork, examples: Examples) -> Array:
             _require_rows(raw, len(rows))
             parts.append(network.predicted(raw).cpu())
     if len({part.shape[1:] for part in parts}) > 1:
-        raise InputError(
-            "The model's outputs differ in shape from row to row. Score each size apart."
-        )
+        ragged = (row for part in parts for row in part.numpy())
+        return np.fromiter(ragged, object, len(examples))
     return torch.cat(parts)[: len(examples)].numpy()
 
 
