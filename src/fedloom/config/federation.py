@@ -270,8 +270,6 @@ class Federation(Frozen):
             raise ValueError("a threshold found for the shared model would not fit personalise's")
         if self.training.local and self.mlflow.alias:
             raise ValueError("with training.local, there is no shared model for mlflow.alias")
-        if self.task == "custom" and not self.training.loss:
-            raise ValueError("task: custom needs training.loss")
         if self.labels and self.task == "classification" and not self.training.loss:
             raise ValueError("several labels need task: multilabel, regression or survival")
         if self.task == "survival" and (self.label or len(self.labels) not in (0, 2)):

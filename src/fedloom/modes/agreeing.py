@@ -70,7 +70,12 @@ def _target(
         return agreement.agree_target(
             labels, task, federation.label, list(federation.classes), total
         )
+    if task == "custom" and not own_loss:
+        raise InputError("task: custom needs training.loss.")
     if obstacle := federation.against_shaped_target:
         raise InputError(f"The sites' targets have a shape, but {obstacle} needs one label a row.")
     total = total or sums.added(map(sums.of_target, labels.values()))
-    return shapes.agree(labels, total, task, federation.label_names, own_loss=own_loss)
+    target, notes = shapes.agree(labels, total, task, federation.label_names, own_loss=own_loss)
+    if task == "survival" and federation.validation:
+        notes.append("Held-out concordance counts only pairs of rows within a site.")
+    return target, notes

@@ -8,7 +8,7 @@ from fedloom.methods.weighting.rating import SUSPECT, Finding, Rating, Round
 
 _PROFILE = ("groups", "counts", "shares", "means", "scatter")
 
-_NOTES = {
+NOTES = {
     Finding.TOO_LITTLE: "The data are too few, or the labels too hard to predict, to rate the "
     "sites' labels.",
     Finding.NO_MAJORITY: "The sites' labels disagree, but no majority shows who is right, so none "
@@ -26,7 +26,7 @@ def rate(round: Round) -> Rating:
     findings = np.where(
         following < np.minimum(checked.trust, SUSPECT), Finding.BAD_UPDATES, checked.findings
     )
-    notes = [note for finding, note in _NOTES.items() if np.all(checked.findings == finding)]
+    notes = [note for finding, note in NOTES.items() if np.all(checked.findings == finding)]
     if len(round.sizes) < 3:
         notes = ["With fewer than three sites nobody can be outvoted, so weights follow rows."]
     shares = round.sizes * trust

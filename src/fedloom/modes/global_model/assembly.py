@@ -19,7 +19,7 @@ from fedloom.exchange.messages import (
 from fedloom.methods.weighting import verdicts
 from fedloom.models.card import GLOBAL
 from fedloom.modes import families, summing
-from fedloom.modes.global_model.weighing import memory
+from fedloom.modes.global_model.weighing import has_no_profiles, memory
 from fedloom.modes.global_model.weighing import weigh as weigh
 from fedloom.names import listed, party_title
 from fedloom.parties import registration
@@ -99,7 +99,7 @@ def model_hash(party: Party, publication: Publication) -> str | None:
 def ratings(party: Party, round: int, scores: Mapping[str, Scored]) -> dict[str, dict[str, Any]]:
     kept, target = memory(party, round), party.index.target
     assessed = verdicts.assess(kept, sites=party.sites, classes=target.classes)
-    is_blind = target.shaped and "counts" in kept and not kept["counts"].any()
+    is_blind = has_no_profiles(party, kept)
     return {
         site: vars(found)
         | ({"verdict": _CANNOT_TELL} if is_blind and found.standing == "unsure" else {})

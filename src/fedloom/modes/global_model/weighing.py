@@ -9,7 +9,8 @@ from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import Arrays, Letter
 from fedloom.exchange.messages import RoundWeights, Share, Turn, Upload
 from fedloom.methods import weighting
-from fedloom.methods.weighting import noisy
+from fedloom.methods.weighting import contribution, noisy
+from fedloom.methods.weighting.rating import Finding
 from fedloom.modes import families, summing
 from fedloom.names import COORDINATOR
 from fedloom.parties import attendance, blind, rounds
@@ -38,7 +39,7 @@ def weigh(party: Party, turn: Turn, draft: Draft) -> RoundWeights:
         influence=tuple(map(tuple, result.influence.tolist())) if paired else (),
         routing=result.trust,
         senders=dict.fromkeys(present.letters, turn.round),
-        notes=result.notes,
+        notes=_notes(party, result),
     )
     return summing.of(party.federation).call(party, draft, turn, weights, present.letters)
 
@@ -61,6 +62,11 @@ def _rule(federation: Federation) -> str | Callable[[weighting.Round], weighting
     return rules.weighting_rule(federation)
 
 
+def has_no_profiles(party: Party, kept: Arrays) -> bool:
+    """Of targets with a shape, some kinds show nothing by which they could be rated."""
+    return bool(party.index.target.shaped) and "counts" in kept and not kept["counts"].any()
+
+
 def memory(party: Party, round: int) -> Arrays:
     """What the rule kept after `round`."""
     return rounds.weighed(party, round).arrays("memory") if round else {}
@@ -75,3 +81,13 @@ def _inspect(party: Party, letter: Letter[Upload]) -> weighting.SiteRound:
     if Step.ROUTE in party.plan.round:
         blind.check_sent(letter, holding.rows, party.index.target.outputs)
     return summing.of(party.federation).rated(party, letter)
+
+
+def _notes(party: Party, result: weighting.Weighing) -> tuple[str, ...]:
+    if not has_no_profiles(party, result.memory):
+        return result.notes
+    others = (note for note in result.notes if note != contribution.NOTES[Finding.TOO_LITTLE])
+    return (
+        "fedloom cannot tell whether the sites' targets are sound, so none loses weight for them.",
+        *others,
+    )
