@@ -49,6 +49,7 @@ def test_a_training_gives_the_embedded_model_and_is_as_large_as_estimated(runner
     )
     assert ours == pytest.approx(expected, abs=1e-4)  # the cluster may have other processors
     assert training.tracked() == [("FINISHED", None)]
+    print(f"{training.size():,} bytes in Argo, beside", estimate(training, runner))
     assert len(training.objects("pods")) == estimate(training, runner).pods
     assert 0.7 < training.size() / estimate(training, runner).bytes < 1.05
 
