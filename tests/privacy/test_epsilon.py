@@ -21,7 +21,7 @@ from fedloom.privacy import columns
 from fedloom.privacy.budget import Purpose
 from fedloom.protocol import Step
 from fedloom.runners import inline
-from fedloom.tracking.report import words  # noqa
+from fedloom.tracking.report import words
 from tests.support import people
 from tests.support.commands import invoke
 from tests.support.stepping import Stepper, keep_everything, replaced
@@ -65,7 +65,7 @@ def test_epsilon_and_classes_are_all_that_a_table_needs(tmp_path, target, figure
     assert (summary.privacy.epsilon, summary.privacy.delta) == (3, 1e-5)
     assert summary.metrics["test"][figure] > least
     assert summary.against_constant.won
-    # WORDS assert "20.1 times as likely with any one row" in words.privacy(summary)
+    assert "one row makes no result of this training more than 20.1 times" in words.privacy(summary)
     model = fedloom.load_model(tmp_path / "run")
     assert len(model.predict(test)) == 300
     assert "green" not in model.card.model_dump_json()

@@ -59,6 +59,8 @@ def show(summary: Summary, folder: Path | None, *, as_json: bool) -> None:
             out.print(f"{title}: {_headline(summary, scores, summary.intervals.get(name, {}))}")
     if summary.threshold is not None:
         out.print(quality.decision(summary))
+    if summary.privacy.epsilon:
+        out.print(words.privacy(summary))
     out.print()
     out.print(_sites(summary), soft_wrap=False)
     out.print()

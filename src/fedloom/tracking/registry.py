@@ -107,6 +107,9 @@ def register(
 ) -> "ModelVersion":
     hash = summary.model_hash or ""
     tags = {_HASH: hash} | ({_THRESHOLD: _decision(summary)} if summary.cut else {})
+    if summary.privacy.epsilon:
+        spent = summary.privacy.model_dump(include={"epsilon", "delta", "unit", "against"})
+        tags |= {f"fedloom.privacy.{key}": str(value) for key, value in spent.items()}
     with tolerating("RESOURCE_ALREADY_EXISTS"):
         client.create_registered_model(name)
     version: ModelVersion = client.create_model_version(

@@ -1,6 +1,7 @@
 """A training's result in plain sentences."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -28,8 +29,24 @@ def opening(summary: Summary, reader: str | None = None) -> list[str]:
         f"{course(summary)} {alias(summary)}",
         f"{_own(summary, reader) if reader else _helpers(summary)} {payoff(summary)}",
         *(() if reader else concerns(summary)),
+        privacy(summary),
     ]
     return [paragraph.strip() for paragraph in paragraphs if paragraph.strip()]
+
+
+def privacy(summary: Summary) -> str:
+    spent, start = summary.privacy, summary.start_from
+    if spent.epsilon is None:
+        return ""
+    beyond = "apart from who holds which ID, " * (spent.unit == "person")
+    return (
+        f"Differential privacy, with epsilon {spent.epsilon:g} and delta {spent.delta:g}: {beyond}"
+        f"adding or removing one {spent.unit} makes no result of this training more than "
+        f"{math.exp(spent.epsilon):.3g} times as likely, even as seen by {spent.against}. "
+        "Row counts and held-out figures carry noise too."
+        + f" What {start} had learnt before is not counted."
+        * bool(start)
+    )
 
 
 def caveats(summary: Summary) -> list[str]:
