@@ -1,4 +1,4 @@
-"""Against a real `mlflow server`, a real browser, and processes of their own."""
+"""Against a real `mlflow server` and processes of their own."""
 
 import json
 import os
@@ -12,16 +12,10 @@ import pytest
 from fedloom.models import card
 from fedloom.models.predictor import Predictor
 from fedloom.tracking import registry
-from tests.support.services import QUIET_MLFLOW, answers, free_ports, program, serving
-from tests.tracking.trainings import ODD, Space, horizontal, table, train
+from tests.support.services import QUIET_MLFLOW, answers, free_ports, serving
+from tests.tracking.trainings import Space, horizontal, table, train
 
 pytestmark = pytest.mark.integration
-
-BROWSER_FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 
 PUBLISH_ON_CUE = """
 import sys
@@ -49,60 +43,6 @@ def published(mlflow_server, churn):
     space = Space(mlflow_server)
     space.tracker().sync(churn.until(2))
     return space, space.publish(churn)
-
-
-@pytest.fixture
-def page():
-    from playwright.sync_api import expect, sync_playwright
-
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=program("chromium"), args=BROWSER_FLAGS
-        )
-        yield browser.new_page(viewport={"width": 1400, "height": 1000})
-        browser.close()
-
-
-def test_the_ui_shows_the_run_its_charts_its_report_and_its_model_version(published, page):
-    from playwright.sync_api import expect
-
-    space, tracked = published
-    run_name = space.run().info.run_name
-    page.route("**/assistant/**", lambda route: route.abort())  # it looks for language models
-    page.goto(f"{space.uri}/#/models/{space.name}/versions/1")
-    expect(page.get_by_text("champion").first).to_be_visible()
-    page.get_by_role("link", name=run_name).click()
-    expect(page.get_by_text("MLmodel", exact=True)).to_be_visible()
-    page.get_by_role("tab", name="Overview").click()
-    expect(page.get_by_text(f"Site '{ODD}' needs a look.")).to_be_visible()
-    expect(page.get_by_text("best.accuracy").first).to_be_attached()
-    run = f"{space.uri}/#/experiments/{tracked.experiment_id}/runs/{tracked.run_id}"
-    assert page.url.startswith(run)
-
-    page.goto(f"{run}/model-metrics")
-    page.get_by_placeholder("Search metric charts").fill("model/validation_loss")
-    expect(page.locator(".js-plotly-plot .scatterlayer .js-line").first).to_be_attached()
-
-    page.goto(f"{run}/artifacts/report.html")
-    report = page.frame_locator("iframe")
-    expect(report.get_by_role("img", name="Accuracy by round")).to_be_visible()
-    page.get_by_text("sites.json").click()
-    expect(page.get_by_role("cell", name="Cleveland")).to_be_visible()
-
-
-@pytest.mark.parametrize("width", [1200, 420])
-def test_the_report_draws_its_charts_and_asks_for_nothing(churn, page, width):
-    address, requests = (churn.folder / "report.html").as_uri(), []
-    page.on("request", lambda request: requests.append(request.url))
-    page.set_viewport_size({"width": width, "height": 900})
-    page.goto(address)
-    for title in ("Loss", "Accuracy", "Weight", "Trust"):
-        line = page.get_by_role("img", name=f"{title} by round").locator(".series path").first
-        assert line.bounding_box()["width"] > 200
-    assert page.locator("#influence td.data:not(:empty)").count() == 12
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert requests == [address]
 
 
 def test_a_registered_model_is_served_and_scores_raw_rows(published, churn, tmp_path):

@@ -3,6 +3,10 @@ import pandas as pd
 import pytest
 
 import fedloom
+from fedloom.config import loading
+from fedloom.results import delivery
+from fedloom.runners import inline
+from fedloom.runners.folder import opened
 from tests.results.people import keys, patients, train
 
 NEW = patients(600, 9)
@@ -68,6 +72,26 @@ def test_a_vertical_model_names_the_site_of_each_reason(tmp_path):
     found = fedloom.load_model(tmp_path).predict(sites, explain=True)
     assert set(effects(found)) == {"a.age", "b.dose", "b.ward"}
     assert (found["prediction"] - effects(found).sum(axis=1)).std() < 1e-4 * table["cost"].std()
+
+
+def test_with_hidden_labels_only_the_coordinator_is_shown_every_sites_columns(tmp_path):
+    table = patients(2500)
+    sites = {"a": table[["person", "dose", "noise", "ill"]], "b": table[["person", "age", "ward"]]}
+    given = keys(
+        mode="vertical", sites=sites, model=None, rounds=5, report_by="dose", threshold=0.3
+    )
+    federation = loading.load(keys=given | {"ignore": [], "privacy": {"matching": "keyed"}})
+    with opened(federation.for_runner(resident=False), tmp_path) as run:
+        rounds = inline.walk(run).turn().round
+        whole, lead, partner = (
+            delivery.summary_of(run.party(x), rounds) for x in ("coordinator", "a", "b")
+        )
+    assert [column.name for column in whole.columns[:2]] == ["b.age", "a.dose"]
+    assert whole.columns[0].shape[0][1] < -2 < 2 < whole.columns[0].shape[-1][1]
+    assert whole.appraisals["validation"].groups["dose"]
+    assert {column.name for column in lead.columns} == {"a.dose", "a.noise"}
+    assert (partner.columns, partner.appraisals) == ((), {})
+    assert lead.appraisals["validation"].curves
 
 
 def own_model(inputs, outputs):

@@ -3,6 +3,8 @@ import pytest
 from sklearn import metrics
 
 import fedloom
+from fedloom.parties import marker
+from fedloom.results import audit
 from fedloom.tracking import packaging
 from tests.results.people import keys, patients, train
 
@@ -53,6 +55,15 @@ def test_mlflow_serves_at_the_threshold(tmp_path):
     table = mlflow.pyfunc.load_model(str(tmp_path / "model")).predict(TEST)
     assert ((table["prediction"] == "yes") == (table["p_yes"] >= 0.1)).all()
     assert table["p_yes"].between(0.1, 0.5).any()
+
+
+def test_verify_notices_another_threshold(tmp_path):
+    summary, party = train(tmp_path, **keys(100, threshold=0.1)), marker.party_of(tmp_path)
+    audit.check_model(party, summary, tmp_path / "model")
+    file = tmp_path / "model" / "fedloom.json"
+    file.write_text(file.read_text().replace('"probability": 0.1', '"probability": 0.9'))
+    with pytest.raises(fedloom.FedloomError, match="differs in its threshold"):
+        audit.check_model(party, summary, tmp_path / "model")
 
 
 def test_curves_are_those_of_the_rows_in_steps_of_the_floor(tmp_path):

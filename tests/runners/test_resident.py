@@ -254,3 +254,13 @@ def test_ids_that_do_not_match_are_never_scored_in_silence(scored, here, caplog)
         assert isinstance(error, fedloom.InputError)
         assert "no other site has scored any ID of 'a'" in str(error)
     assert not (here / "a/scores-april.csv").exists()
+
+
+def test_parties_cross_validate_and_each_site_gets_a_report_of_its_own(federation, here):
+    results = trained(federation(model="linear", rounds=2, folds=2, compare_alone=True), here)
+    rows = sum(site.rows for site in results["a"].sites.values())
+    assert {summary.appraisals["validation"].rows for summary in results.values()} == {rows}
+    page = (here / "a" / "report.html").read_text()
+    assert "For site 'a'" in page
+    assert all(f'<section id="{name}">' in page for name in ("threshold", "columns", "joining"))
+    assert page.count('class="standing') == 1

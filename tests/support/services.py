@@ -84,11 +84,16 @@ def _wait_until(ready, process, log):
 @pytest.fixture(scope="session")
 def mlflow_server(tmp_path_factory):
     """The URL of an MLflow server that also stores the artifacts."""
-    folder = tmp_path_factory.mktemp("mlflow")
+    with mlflow_in(tmp_path_factory.mktemp("mlflow")) as url:
+        yield url
+
+
+@contextmanager
+def mlflow_in(folder, *options, **variables):
     [port] = free_ports(1)
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}"]
     command += ["--workers=1", f"--backend-store-uri=sqlite:///{folder}/mlflow.db"]
-    command += [f"--artifacts-destination={folder}/artifacts"]
-    with serving(command, folder, lambda: answers(f"{url}/health"), QUIET_MLFLOW):
+    command += [f"--artifacts-destination={folder}/artifacts", *options]
+    with serving(command, folder, lambda: answers(f"{url}/health"), QUIET_MLFLOW | variables):
         yield url

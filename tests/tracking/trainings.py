@@ -135,7 +135,9 @@ class Space:
             "run": (run.info.status, run.info.start_time, run.info.end_time),
             "params": run.data.params,
             "tags": {
-                key: value for key, value in run.data.tags.items() if key != "fedloom.created"
+                key: value.replace(self.name, "")
+                for key, value in run.data.tags.items()
+                if key != "fedloom.created"
             },
             "metrics": sorted((m.key, m.step, m.timestamp, m.value) for h in histories for m in h),
             "files": sorted(self._files(run_id)),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fedloom import limits, modes
+from fedloom import limits
 from fedloom.data.groups.agreeing import band_name
 from fedloom.data.schema import Target
 from fedloom.exchange.messages import Publication
@@ -15,11 +15,9 @@ from fedloom.methods.decisions import Cut, Ladder
 from fedloom.methods.metrics import Metrics
 from fedloom.modes import deciding
 from fedloom.parties.party import Party
-from fedloom.results import findings
+from fedloom.results import columns, findings
 from fedloom.results.findings import Findings
-from fedloom.summary import Appraisal, ColumnEffect
-
-_MOST_COLUMNS = 30
+from fedloom.summary import Appraisal
 
 
 def of_model(
@@ -37,7 +35,7 @@ def of_model(
         "classes": target.classes,
         "positive": target.classes[cut.positive] if len(target.classes) == 2 else None,
         "threshold": cut.probability if federation.threshold.is_set else None,
-        "columns": _columns(party, publication, cut),
+        "columns": columns.of_model(party, publication, cut),
         "metrics": {key: dict(values) for key, values in figures.items()},
     }
     if target.shaped or not federation.reports_in_full:
@@ -121,32 +119,6 @@ def _errors(found: Findings) -> Iterator[slices.Slice]:
     for low, high, sums in bands if len(bands) > 1 else ():
         name = band_name(written(low, -math.inf), written(high, math.inf))
         yield slices.shown(name, sums, 0, target.deviation)
-
-
-def _columns(party: Party, publication: Publication, cut: Cut) -> tuple[ColumnEffect, ...]:
-    """Of the parts of the model that the coordinator has."""
-    target, features = party.index.target, party.index.features
-    if party.index.lead:  # every site is shown these, and they would tell a partner of the labels
-        return ()
-    if party.federation.fold or target.shaped:
-        return ()
-    if features is not None and not features.columns:
-        return ()
-    from fedloom.models.reasons import effects, shapes  # arrays need no libraries for tables
-
-    pieces, found = list(modes.assembly(party.federation).pieces(party, publication)), []
-    for piece in pieces:
-        kind = "trees" if party.index.family == "trees" else piece.spec.type
-        size = len(piece.features.columns) * target.outputs
-        if not effects.are_known(kind, piece.features, target) or size > shapes.MAX_EFFECTS:
-            return ()
-        of_rows = effects.of(kind, piece.spec.hidden, piece.features, piece.vector, target.outputs)
-        share = piece.weight / (sum(other.weight for other in pieces) or 1)
-        scale = share * target.deviation * (1 if cut.positive else -1)
-        for column in shapes.of_columns(of_rows, piece.features, target, scale, _MOST_COLUMNS):
-            name = f"{piece.site}.{column.name}" if piece.site else column.name
-            found.append(column.model_copy(update={"name": name}))
-    return tuple(sorted(found, key=lambda column: -column.importance)[:_MOST_COLUMNS])
 
 
 def _notes(party: Party, fields: Mapping[str, Any]) -> Iterator[str]:

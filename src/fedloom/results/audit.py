@@ -69,6 +69,7 @@ def check_model(party: Party, summary: Summary, folder: Path) -> None:
     signed = {piece.site or card.GLOBAL: piece for piece in pieces}
     matches = {
         "label": model.target == party.index.target,
+        "threshold": model.threshold == summary.cut,
         "parts": model.parts.keys() == signed.keys(),
     }
     for name in model.parts.keys() & signed.keys():

@@ -35,6 +35,11 @@ def of(
     return _OfLayers(vector, [sum(c.width for c in features.columns), *hidden, outputs], usual)
 
 
+def inputs_of(paired: Paired) -> Floats:
+    count = len(paired[0][1])
+    return tables.dense(encoding.encode(paired, count, np.float64), np.arange(count))
+
+
 class _OfLayers:
     """DeepLIFT's rescale rule (Shrikumar et al., 2017). With one layer, that is exact."""
 
@@ -43,16 +48,11 @@ class _OfLayers:
         for inputs, outputs in itertools.pairwise(sizes):
             matrix, bias, rest = np.split(rest, [inputs * outputs, (inputs + 1) * outputs])
             self._layers.append((matrix.reshape(outputs, inputs), bias))
-        self._mean = self._inputs(usual).mean(axis=0)
+        self._mean = inputs_of(usual).mean(axis=0)
         self._firsts = starts(np.array([column.width for column, _ in usual]))[:-1]
 
-    @staticmethod
-    def _inputs(paired: Paired) -> Floats:
-        count = len(paired[0][1])
-        return tables.dense(encoding.encode(paired, count, np.float64), np.arange(count))
-
     def __call__(self, paired: Paired) -> Floats:
-        inputs = self._inputs(paired)
+        inputs = inputs_of(paired)
         values, slopes = np.vstack([self._mean, inputs]), []
         for matrix, bias in self._layers[:-1]:
             before = values @ matrix.T + bias
