@@ -136,7 +136,10 @@ def test_every_federation_file_is_valid_and_every_link_leads_somewhere(page):
 
 def test_the_reference_names_every_key_the_job_and_the_limits():
     page = (ROOT / "docs/federation-file.md").read_text()
-    keys = {*Federation.model_fields, *Site.model_fields, *Training.model_fields} - {"folder", "fold"}
+    keys = {*Federation.model_fields, *Site.model_fields, *Training.model_fields} - {
+        "folder",
+        "fold",
+    }
     assert [key for key in keys if f"`{key}`" not in page] == []
     listed = re.findall(r"`(\w+)`", page.partition("**job**")[2].partition("Every other key")[0])
     assert set(listed) == job._SHARED | {"max_rows", "weight", "privacy"}

@@ -52,6 +52,7 @@ class ColumnEffect(Frozen):
     """In log-odds of the positive class or of `of_class`, or else in the label's units."""
 
     name: str
+    site: str | None = None  # of a vertical model, with which `name` then begins
     importance: float  # the mean size of its effect
     of_class: str | None = None
     ordered: bool
@@ -152,4 +153,7 @@ def headline(metrics: Metrics) -> str:
     """The two or three figures that say most, as in "accuracy 0.82, auc 0.89"."""
     names = ("dice", "concordance", "f1", "accuracy", "auc", "r2", "mae")
     shown = [name for name in names if metrics.get(name) is not None]
-    return ", ".join(f"{name} {metrics[name]:.4g}" for name in (*shown, "loss") if name in metrics)
+    figures = ((name, metrics.get(name)) for name in (*shown, "loss"))
+    return ", ".join(
+        f"{n} {x:{',.0f' if abs(x) >= 1e3 else '.4g'}}" for n, x in figures if x is not None
+    )

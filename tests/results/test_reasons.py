@@ -86,7 +86,7 @@ def test_with_hidden_labels_only_the_coordinator_is_shown_every_sites_columns(tm
         whole, lead, partner = (
             delivery.summary_of(run.party(x), rounds) for x in ("coordinator", "a", "b")
         )
-    assert [column.name for column in whole.columns[:2]] == ["b.age", "a.dose"]
+    assert [column.name for column in whole.columns[::3]] == ["b.age", "a.noise"]
     assert whole.columns[0].shape[0][1] < -2 < 2 < whole.columns[0].shape[-1][1]
     assert whole.appraisals["validation"].groups["dose"]
     assert {column.name for column in lead.columns} == {"a.dose", "a.noise"}

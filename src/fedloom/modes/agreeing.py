@@ -9,6 +9,7 @@ from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Registration, SiteCounts
 from fedloom.models.trees import settings
+from fedloom.modes import deciding
 from fedloom.modes.families import choosing
 from fedloom.parties import roles, start
 from fedloom.parties.registration import check_row_count
@@ -59,6 +60,7 @@ def agree(
     if family == "trees" and features is not None:  # so that `check` finds a name that does not fit
         settings.rules(federation.model, features, target, federation.seed)
         settings.class_weights(federation.model, target, class_rows)
+    deciding.positive(federation, target)  # likewise
     return start.Agreed(features, target, class_rows, family, earlier, giveaways, (*notes, *more))
 
 

@@ -33,7 +33,7 @@ def of_model(party: Party, publication: Publication, cut: Cut) -> tuple[ColumnEf
         scale = share * target.deviation * (1 if cut.positive else -1)
         for column in shapes.of_columns(effects, piece.features, target, scale, _MOST_COLUMNS):
             name = f"{piece.site}.{column.name}" if piece.site else column.name
-            found.append(column.model_copy(update={"name": name}))
+            found.append(column.model_copy(update={"name": name, "site": piece.site}))
     return tuple(sorted(found, key=lambda column: -column.importance)[:_MOST_COLUMNS])
 
 

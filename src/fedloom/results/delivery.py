@@ -26,7 +26,7 @@ def summary_of(party: Party, round: int) -> Summary:
     if not letter.has("common"):
         return own
     common = letter.attached("common", Summary)
-    shared = {"appraisals": common.appraisals, "columns": common.columns}
+    shared = {key: getattr(own, key) or getattr(common, key) for key in ("appraisals", "columns")}
     return own.model_copy(update={"sites": common.sites | own.sites, **shared})
 
 

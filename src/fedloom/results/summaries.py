@@ -135,18 +135,24 @@ def for_sites(summary: Summary) -> tuple[Summary, dict[str, Summary]]:
     hidden = {"pairs": (), "overlap": None, "notes": (), "giveaways": ()}
     # A site could take its own rows off a group, and be left with under the floor of others'.
     whole = {key: x.model_copy(update={"groups": {}}) for key, x in summary.appraisals.items()}
-    common = summary.model_copy(update={"sites": sites, "appraisals": whole, **hidden})
-    return common, {
-        name: common.model_copy(
-            update={
-                "appraisals": {},
-                "columns": (),
-                "sites": {name: own},
-                "pairs": tuple(p for p in summary.pairs if name in p.sites),
-            }
-        )
-        for name, own in summary.sites.items()
-    }
+    shared = {"appraisals": whole, "columns": summary.columns}
+    nothing: dict[str, Any] = {"appraisals": {}, "columns": ()}
+    is_vertical = summary.mode == "vertical"
+    common = summary.model_copy(
+        update={"sites": sites, **hidden, **(nothing if is_vertical else shared)}
+    )
+
+    def own(name: str) -> Summary:
+        update = nothing | {
+            "sites": {name: summary.sites[name]},
+            "pairs": tuple(pair for pair in summary.pairs if name in pair.sites),
+        }
+        if is_vertical and name not in summary.privacy.without_labels:  # both tell of the labels
+            columns = tuple(column for column in summary.columns if column.site == name)
+            update |= {"appraisals": whole, "columns": columns}
+        return common.model_copy(update=update)
+
+    return common, {name: own(name) for name in summary.sites}
 
 
 def _task(party: Party, figures: Mapping[str, Metrics]) -> str:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from statistics import NormalDist
 
 import numpy as np
 import pyarrow as pa
@@ -50,11 +49,10 @@ def values_of(column: Column) -> tuple[Floats, Floats]:
     above = mean % 1
     if math.isclose(deviation**2, above * (1 - above), rel_tol=0.02):  # as only a flag's can be
         return math.floor(mean) + np.arange(2.0), known * np.array([1 - above, above])
-    steps = np.array([NormalDist().inv_cdf((n + 0.5) / 9) for n in range(9)])
-    if 0.3 * deviation < mean < 2 * deviation:  # such as amounts, which are never negative
-        steps = np.exp(steps * math.sqrt(math.log1p((deviation / mean) ** 2)))
-        return mean * steps / steps.mean(), np.full(9, known / 9)
-    return mean + deviation * steps / steps.std(), np.full(9, known / 9)
+    reach = 1.22 * deviation  # at which three equal shares have that deviation
+    below = min(reach, mean) if mean > 0.3 * deviation else reach  # amounts are never negative
+    shares = np.array([2 * reach, reach + below, 2 * below]) / (3 * (reach + below) or 1)
+    return mean + np.array([-below, 0, reach]), known * (shares if deviation else np.eye(3)[1])
 
 
 def rows(features: Features) -> tuple[Paired, list[Indices]]:
