@@ -75,6 +75,25 @@ def test_cnn_with_batch_norm_finds_the_mislabelled_site_and_loads_elsewhere(here
 
 
 @pytest.mark.integration
+def test_segmentation_finds_the_inverted_masks_and_mlflow_serves_an_array(here):
+    summary = follow("docs/tasks.md", "segmentation", here)
+    assert [name for name, site in summary["sites"].items() if site["trust"] < 0.8] == ["d"]
+    assert summary["metrics"]["test"]["dice"] > 0.8
+    script = (
+        "import mlflow, numpy; rows = numpy.load('examples/segmentation/test.npz');"
+        "shares = mlflow.pyfunc.load_model('models:/lesions/1').predict(rows['x']);"
+        "print(numpy.allclose(shares, numpy.load('masks.npy'), atol=1e-5))"
+    )
+    assert python(script).strip() == "True"
+
+
+@pytest.mark.integration
+def test_survival(here):
+    assert follow("docs/tasks.md", "survival", here)["metrics"]["test"]["concordance"] > 0.75
+    assert list(pd.read_csv("risks.csv")) == ["pid", "prediction"]
+
+
+@pytest.mark.integration
 def test_lora_finds_the_mislabelled_site_and_only_the_adapter_travels(here):
     require(importlib.util.find_spec("peft"), "peft")
     assert_finds_site_d(follow("docs/own-models.md", "lora", here))

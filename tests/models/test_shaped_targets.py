@@ -197,6 +197,16 @@ def test_an_own_loss_gets_any_targets_unchanged_and_predict_gives_the_outputs(tm
     assert pd.read_csv(tmp_path / "risks.csv").output_0.to_numpy() == pytest.approx(risks[:, 0])
 
 
+def test_the_largest_of_whole_number_targets_does_not_leave_a_site(tmp_path):
+    data = [
+        (x, y.clip(max=200).astype(int))
+        for x, y in numbers(made(cohorts.patients), "time", "event")
+    ]
+    keys = {"model": lambda inputs: nn.Linear(inputs, 1), "training": {"loss": cox}}
+    found = check_data(federation(saved(tmp_path, data), **keys), None)
+    assert found.registrations["a"].target.shaped.top == 0
+
+
 def test_one_hot_classes_are_not_scored_as_labels_of_their_own(tmp_path):
     data = [(x, np.eye(3)[x[:, :3].argmax(1)]) for x, _ in numbers(made(cohorts.findings))]
     files = saved(tmp_path, data)

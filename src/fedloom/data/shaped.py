@@ -113,7 +113,10 @@ def of_blocks(request: Request, blocks: Iterable[Array | None], count: int) -> S
             continue
         found.add(block.shape[1:])
         flat = block.reshape(len(block), -1)
-        kind, present = _values(request, flat)
+        is_mask = request.task == "segmentation" or (
+            request.task == "classification" and block.ndim > 2
+        )
+        kind, present = _values(request.owner, flat, is_mask)
         rank, classes = max(rank, VALUE_KINDS.index(kind)), classes | present
         if flat.shape[1] <= MOST_APART and request.task != "segmentation":
             small.append(flat.astype(np.float64))
@@ -135,17 +138,17 @@ def of_blocks(request: Request, blocks: Iterable[Array | None], count: int) -> S
     return ShapedLabels(request.owner, np.zeros(count), array=None, form=form, small=kept)
 
 
-def _values(request: Request, flat: Array) -> tuple[Any, set[int]]:
+def _values(owner: str, flat: Array, is_mask: bool) -> tuple[Any, set[int]]:
     """Their kind, and those that may be a mask's highest class or its VOID."""
     if flat.dtype.kind == "f":
         flat = flat[~np.isnan(flat)]
         if float(np.abs(flat).max(initial=0)) > limits.MAX_STATISTIC:
-            raise InputError(f"{request.owner} has a label that is infinite or too large.")
+            raise InputError(f"{owner} has a label that is infinite or too large.")
         if (flat != np.floor(flat)).any():
             return "numbers", set()
     low, high = int(flat.min(initial=0)), int(flat.max(initial=0))
-    if request.task not in ("classification", "segmentation"):
-        classes = set()  # they are measurements, and the largest must not leave the site
+    if not is_mask:
+        classes = set()  # they may be measurements, and the largest must not leave the site
     elif high > VOID:
         return "numbers", set()
     else:

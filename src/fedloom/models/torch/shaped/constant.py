@@ -4,6 +4,7 @@ That output is fitted to the very rows that compare them, which favours it a lit
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -21,29 +22,44 @@ from fedloom.models.torch.shaped.network import ShapedNetwork
 Passes = list[tuple[Any, Any]]
 
 _STEPS = 80
-_MOST_VALUES, _ROWS = 2**19, (16, 4096)  # of the targets that are compared
+_MOST_VALUES, _LEAST_ROWS, _MOST_ROWS = 2**19, 32, 4096  # of the outputs that are compared
 
 
 def leads(network: ShapedNetwork, examples: Examples) -> list[Paired | None]:
     """By the loss and, for a model that is sound but unsure of itself, by its mistakes."""
-    if network.shaped.task == "survival":
-        # Every constant is as good as any other, and only the order of risks means anything.
-        targets = examples.pairs(torch.arange(len(examples)))[1].double().numpy()
-        risks = scoring.predictions(network, examples).ravel()
-        return [Paired.of(survival.leads(risks, *targets.T))]
-    count = int(np.clip(_MOST_VALUES // max(network.shaped.size, 1), *_ROWS))
-    examples = examples.subset(np.random.default_rng(0).permutation(len(examples)) < count)
-    with torch.no_grad():
-        passes = list(scoring.passes(network, examples, scoring.groups(network, len(examples))))
-    return [_by_loss(network, examples, passes), _by_mistakes(network, passes)]
+    order = torch.from_numpy(np.random.default_rng(0).permutation(len(examples)))
+    is_survival, passes, values = network.shaped.task == "survival", [], 0
+    batches = scoring.groups(network, order if is_survival else order[:_MOST_ROWS])
+    with torch.no_grad(), closing(scoring.passes(network, examples, batches)) as every:
+        for returned, targets in every:
+            passes.append((returned, targets))
+            values += answer(returned).numel()
+            if (
+                not is_survival
+                and values > _MOST_VALUES
+                and len(passes) * len(batches[0]) >= _LEAST_ROWS
+            ):
+                break
+    if not is_survival:
+        return [_by_loss(network, passes), _by_mistakes(network, passes)]
+    # Every constant is as good as any other, and only the order of risks means anything.
+    risks, true = _lined_up(network, passes)
+    return [Paired.of(survival.leads(risks[:, 0].cpu().numpy(), *true.double().cpu().numpy().T))]
 
 
-def _by_loss(network: ShapedNetwork, examples: Examples, passes: Passes) -> Paired | None:
+def _lined_up(network: ShapedNetwork, passes: Passes) -> tuple[Tensor, Tensor]:
+    lined = (network.lined_up(answer(returned), targets) for returned, targets in passes)
+    scores, true = map(torch.cat, zip(*lined, strict=True))
+    return scores, true
+
+
+def _by_loss(network: ShapedNetwork, passes: Passes) -> Paired | None:
     if network.own_loss and objective.ignores_targets(network.own_loss):
         return None
     try:
-        everything = network.taking(examples.pairs(torch.arange(len(examples)))[1])
-        constant, parts = _fitted(network, passes[0][0], everything, len(examples)), []
+        everything = scoring.joined([targets for _, targets in passes])
+        count = sum(len(answer(returned)) for returned, _ in passes)
+        constant, parts = _fitted(network, passes[0][0], everything, count), []
         for returned, targets in passes:
             rows = len(answer(returned))
             lead = network.loss_of(constant(rows), targets) - network.loss_of(returned, targets)
@@ -59,8 +75,7 @@ def _by_mistakes(network: ShapedNetwork, passes: Passes) -> Paired | None:
     decides = network.shaped.task in ("multilabel", "segmentation")
     if not (decides and network.reads(*passes[0])):
         return None
-    lined = (network.lined_up(answer(returned), targets) for returned, targets in passes)
-    scores, true = map(torch.cat, zip(*lined, strict=True))
+    scores, true = _lined_up(network, passes)
     is_choice = scores.ndim == 3 and scores.shape[1] > 1
     said = scores.argmax(1) if is_choice else scores.view_as(true) > 0
     usual = true.nan_to_num().mode(0).values

@@ -26,12 +26,8 @@ class ShapedNetwork(Network):
     def forward(self, examples: Examples, rows: Tensor) -> tuple[Any, Any]:
         """What the model returns for these rows, and their targets."""
         inputs, targets = examples.pairs(rows)
-        returned = self._returned(inputs)
-        return returned, self.taking(targets)
-
-    def taking(self, targets: Any) -> Any:
         found = moved(targets, self.device, self.dtype)
-        return PerRow(found) if isinstance(targets, PerRow) else found
+        return self._returned(inputs), PerRow(found) if isinstance(targets, PerRow) else found
 
     def loss(self, examples: Examples, rows: Tensor) -> Tensor:
         loss = self.loss_of(*self.forward(examples, rows)).mean()

@@ -1,6 +1,6 @@
 """Scores a network whose target has a shape, a batch at a time: all its outputs may not fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def batch_size(shaped: Shaped) -> int:
 
 def passes(
     network: ShapedNetwork, examples: Examples, batches: Sequence[Tensor] | None = None
-) -> Iterator[tuple[Any, Any]]:
+) -> Generator[tuple[Any, Any], None, None]:
     """What the model returns for each batch, and the targets."""
     network.module.eval()
     with replaced(copies(network.tensors()[1].values())):  # some layers learn even while scoring
@@ -58,15 +58,14 @@ def tally(network: ShapedNetwork, examples: Examples, own_metrics: Any = None) -
     own = {}
     if kept:
         with blaming("training.metrics cannot take these outputs and targets:"):
-            own = hook_metrics.as_given(own_metrics(*map(_joined, zip(*kept, strict=True))), count)
+            own = hook_metrics.as_given(own_metrics(*map(joined, zip(*kept, strict=True))), count)
     sums = {name: x for name, x in own.items() if name.rpartition(".")[2] != "loss"}
     capped = totals.clip(-limits.MAX_STATISTIC, limits.MAX_STATISTIC)
     return Tally(rows=count, weight=count, sums=sums | {"loss": loss}, totals=capped.tolist())
 
 
-def groups(network: ShapedNetwork, count: int) -> Sequence[Tensor]:
+def groups(network: ShapedNetwork, rows: Tensor) -> Sequence[Tensor]:
     """The batches over which losses are paired. The user's loss gives only their mean."""
-    rows = torch.arange(count)
     return without_single(rows, GROUP) if network.own_loss else _batches(network, rows)
 
 
@@ -74,7 +73,9 @@ def groups(network: ShapedNetwork, count: int) -> Sequence[Tensor]:
 def losses(network: ShapedNetwork, examples: Examples) -> Array:
     """Row by row. The examples may be scaled for another training, whose rival the network is."""
     parts, ours = [], examples.shaped.form if examples.shaped else network.shaped
-    for returned, targets in passes(network, examples, groups(network, len(examples))):
+    for returned, targets in passes(
+        network, examples, groups(network, torch.arange(len(examples)))
+    ):
         if network.shaped.standardised or ours.standardised:
             factor, shift = (
                 torch.from_numpy(x).to(targets) for x in _rescaling(network.shaped, ours)
@@ -120,13 +121,13 @@ def _rescaling(theirs: Shaped, ours: Shaped) -> tuple[Array, Array]:
     return factor / our_factor, (shift - our_shift) / our_factor
 
 
-def _joined(batches: Sequence[Any]) -> Any:
+def joined(batches: Sequence[Any]) -> Any:
     """Rows that cannot be stacked come as a list."""
     first = batches[0]
     if isinstance(first, dict):
-        return {key: _joined([batch[key] for batch in batches]) for key in first}
+        return {key: joined([batch[key] for batch in batches]) for key in first}
     if isinstance(first, tuple | list) and not isinstance(first, PerRow):
-        return list(map(_joined, zip(*batches, strict=True)))
+        return list(map(joined, zip(*batches, strict=True)))
     if all(isinstance(x, Tensor) and x.shape[1:] == first.shape[1:] for x in batches):
         return torch.cat(list(batches))
-    return [row for batch in batches for row in batch]
+    return PerRow(row for batch in batches for row in batch)
