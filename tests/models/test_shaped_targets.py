@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,7 +21,7 @@ from fedloom.errors import InputError
 from fedloom.methods.survival import concordant_pairs
 from fedloom.runners.checking import check_data
 from fedloom.runners.inline import train
-from fedloom.tracking import packaging, pyfunc
+from fedloom.tracking import packaging
 
 LABELS = ["u", "v", "w"]
 SURVIVAL = {"task": "survival", "label": ["time", "event"]}
@@ -188,7 +189,7 @@ def test_an_own_loss_gets_any_targets_unchanged_and_predict_gives_the_outputs(tm
     assert "cannot tell" in summary.sites["a"].verdict
     x, y = data[-1]
     packaging.package(run / "model")
-    risks = pyfunc.ServedModel(run / "model").predict(x)
+    risks = mlflow.pyfunc.load_model(str(run / "model")).predict(x)
     right, pairs = concordant_pairs(risks[:, 0], *y.T)
     assert right / pairs > 0.75
     for name in ("risks.npy", "risks.csv"):

@@ -30,6 +30,8 @@ def package(model_folder: Path, *, input_schema: bool = False) -> None:
     requirements, python = _requirements(card), platform.python_version()
     inputs = _inputs(card)
     named = {"columns": [column["name"] for column in inputs]} if inputs else {}
+    declared = json.dumps(inputs) if inputs and input_schema else None
+    signature = {"inputs": declared, "outputs": _outputs(card), "params": None}
     documents = {
         "MLmodel": {
             "flavors": {
@@ -40,11 +42,8 @@ def package(model_folder: Path, *, input_schema: bool = False) -> None:
                     "env": {"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
                 }
             },
-            "signature": {
-                "inputs": json.dumps(inputs) if inputs and input_schema else None,
-                "outputs": _outputs(card),
-                "params": None,
-            },
+            # MLflow refuses an empty one, as that of a model from arrays to an array is.
+            **({"signature": signature} if any(signature.values()) else {}),
             "metadata": {"mode": card.mode, "model_hash": card.hash, **named},
             "mlflow_version": importlib.metadata.version("mlflow"),
             "model_uuid": card.hash[:32],
