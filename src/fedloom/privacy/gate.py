@@ -91,8 +91,6 @@ RELEASES = (
         "Registration.groups",
         lambda federation: federation.report_by,
     ),
-    Release(Kind.SUMMED, _SLICES, "Evaluation.slices", _secure),
-    Release(Kind.PLAIN, _SLICES, "Evaluation.slices", _not_secure),
     Release(
         Kind.PLAIN,
         "for targets with a shape, that shape and the highest class in them",
@@ -147,6 +145,8 @@ RELEASES = (
         "Masked Masked/update Masked/rest Masked/statistics Evaluation.masked",
         _secure,
     ),
+    Release(Kind.SUMMED, _SLICES, "Evaluation.slices", _secure),
+    Release(Kind.PLAIN, _SLICES, "Evaluation.slices", _not_secure),
     Release(
         Kind.SUMMED,
         "histograms of each column and, for trees, of its rows' gradients in each leaf",

@@ -7,6 +7,7 @@ from fedloom.exchange.messages import Evaluation, NoisedTally
 from fedloom.methods import constant, metrics, paired
 from fedloom.modes import comparing
 from fedloom.parties.party import Party
+from fedloom.tracking.report.numbers import number
 
 
 def of_model(
@@ -43,7 +44,7 @@ def of_model(
         by_noised = {"against_constant": paired.Contest(held_out=noised), "constant": "the same"}
         return {"against": against, **(by_noised if noised else {})}
     usual = constant.answer(tally)
-    value = f"{usual * target.deviation + target.mean:.4g}"
+    value = number(usual * target.deviation + target.mean)
     return {
         "against": against,
         "against_constant": constant.contest(held_out, test),

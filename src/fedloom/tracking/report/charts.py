@@ -178,12 +178,13 @@ def _by_round(
         include_x_axis=of_sites,
         value_formatter=written,
         allow_interruptions=True,
-        show_dots=len(rounds) <= _MAX_SIDE,
         **_STYLE,
     )
     legend = []
     for place, (name, values) in enumerate(lines.items()):
-        chart.add("", values)
+        # Dots take most of the drawing time. A site's line needs them only where it is broken.
+        is_whole = of_sites and None not in values and len(values) > 1
+        chart.add("", values, show_dots=len(rounds) <= _MAX_SIDE and not is_whole)
         # Sites' lines often cover each other, so the legend has their last values.
         last = "absent" if values[-1] is None else written(round(values[-1], 3))
         legend.append((f"background: var(--c{place})", f"{name}: {last}" if of_sites else name))
