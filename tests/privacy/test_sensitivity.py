@@ -74,13 +74,13 @@ def test_ratings_come_near_their_bound_when_a_row_contradicts_all_others():
 
 
 @few
-@given(scored_rows(), st.sampled_from([1, 9]), st.data())
+@given(scored_rows(), st.sampled_from([1, 9, 10]), st.data())
 def test_the_solvers_sums_whatever_the_coordinator_sends(rows, round, data):
     (_, labels, classes), outputs = rows, rows[0].shape[1]
     inputs = data.draw(arrays(float, (len(labels), 2), elements=st.floats(-100, 100)))
     solver = Whitened(np.ones(3), classes, 10)
     state = solver.first_state(np.zeros(3 * outputs))
-    for name in ("point", "axes", "length", "error"):
+    for name in ("point", "mean", "axes", "length", "error"):
         state[name] = data.draw(arrays(float, state[name].shape, elements=extreme))
 
     def release(some, targets):

@@ -1,7 +1,8 @@
 """Solves for a linear model from a few noisy sums, to each of which a row adds at most length 1.
 
 The first rounds sum the inputs' second moments. The others each sum one gradient in the axes that
-those whiten, where a few steps with momentum are enough. The model is the mean of the last steps.
+those whiten, where a few steps with momentum are enough. The model is the mean of the last steps,
+and the last round calibrates it.
 """
 
 import math
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedloom.methods import metrics
+from fedloom.methods import calibration, metrics
 
 Array = NDArray[Any]
 State = Mapping[str, Array]
@@ -20,6 +21,7 @@ Batch = tuple[Array, Array]  # inputs, and targets with a column for each output
 
 MAX_INPUTS = 2000
 _MOMENT_SHARE = 0.15  # of the rounds
+_ROUNDS_TO_CALIBRATE = 8  # fewer have none to spare
 _MOMENTUM = 0.6
 # For regression, two classes, and more.
 _RATES = (0.7, 4.0, 8.0)
@@ -56,6 +58,8 @@ class Whitened:
         width = len(self.scales)
         if round <= self._moment_rounds:
             return width * (width + 1) // 2
+        if round > self._last_step:
+            return calibration.length(self.classes)
         return width * self._outputs + (not self.classes)
 
     def terms(self, batches: Iterable[Batch], state: State, round: int) -> Array:
@@ -66,6 +70,9 @@ class Whitened:
             if round <= self._moment_rounds:
                 rows = _cut(inputs * self.scales)
                 total += (rows.T @ rows * self._folding)[np.triu_indices(len(self.scales))]
+            elif round > self._last_step:
+                scores, error = inputs @ state["mean"].T, state["error"][0]
+                total += calibration.terms(scores, targets, self.classes, error)
             else:
                 total += self._gradient(inputs, targets, state)
         return total
@@ -84,12 +91,15 @@ class Whitened:
         sizes = np.fmin(np.square(errors[sound] / state["error"] / 2), 1)
         return np.append(gradient * math.sqrt(1 - _GAUGE**2), _GAUGE * sizes.sum())
 
-    def step(self, state: State, mean: Array, noise: float, round: int) -> dict[str, Array]:
-        """`mean` is the sum of the terms over the number of rows, and `noise` its deviation."""
+    def step(self, state: State, total: Array, noise: float, rows: float, round: int) -> State:
+        """`total` is the sum of the terms of about so many `rows`, and `noise` its deviation."""
+        mean, noise, error = total / rows, noise / rows, state["error"]
+        if round > self._last_step:
+            scale, shift = calibration.correction(mean, noise, rows, self.classes, error[0])
+            return {**state, "mean": scale * state["mean"] + shift * np.eye(len(self.scales))[-1]}
         if round <= self._moment_rounds:
             moments = state["moments"] + (mean - state["moments"]) / round
             return {**state, **self._whitening(moments, noise / math.sqrt(round))}
-        error = state["error"]
         if not self.classes:
             mean, (square, doubt) = mean[:-1], 4 * np.array([mean[-1], noise]) / _GAUGE
             # A bell curve's errors give 0.92, being cut off at two usual ones.
@@ -97,7 +107,7 @@ class Whitened:
         gradient = mean.reshape(self._outputs, -1) * self._clip(state) @ state["axes"].T
         velocity = _MOMENTUM * state["velocity"] - _RATES[self._kind] * gradient
         point = state["point"] + velocity
-        averaged = max(round - (self.rounds + self._moment_rounds) // 2 + 1, 1)
+        averaged = max(round - (self._last_step + self._moment_rounds) // 2 + 1, 1)
         mean = state["mean"] + (point - state["mean"]) / averaged
         return {**state, "point": point, "velocity": velocity, "mean": mean, "error": error}
 
@@ -131,6 +141,10 @@ class Whitened:
     @property
     def _moment_rounds(self) -> int:
         return min(math.ceil(_MOMENT_SHARE * self.rounds), self.rounds - 1)
+
+    @property
+    def _last_step(self) -> int:
+        return self.rounds - (self.rounds >= _ROUNDS_TO_CALIBRATE)
 
     @property
     def _outputs(self) -> int:

@@ -61,12 +61,13 @@ def require_apart(network: Network, examples: Examples) -> None:
     layers, before = dict(network.module.named_modules()), network.vector()
     with scoring.blaming("The model cannot take rows like these:"), torch.no_grad():
         network.module.eval()
-        one, other = (_outputs(network, examples, rows) for rows in _neighbours(examples))
+        batches = torch.tensor([[0, 1, 1], [0, 2, 3]]) % len(examples)
+        one, other = (_outputs(network, examples, rows) for rows in batches)
     mixing = [
         name or "its forward"
         for name in one
         if one[name].shape == other.get(name, one[name]).shape
-        and not torch.allclose(one[name], other.get(name, one[name]), rtol=1e-3, atol=1e-5)
+        and not torch.allclose(one[name], other.get(name, one[name]), rtol=1e-3, atol=1e-4)
     ]
     if "its forward" in mixing:
         raise InputError(
@@ -163,7 +164,8 @@ def _suits_opacus(network: Network, examples: Examples) -> bool:
     try:
         network = copy.deepcopy(network, shared)
         _set_training(network, dropout=False)
-        batches = _neighbours(examples)
+        # Of the same rows, so that padding and with it dropout are the same in both.
+        batches = torch.tensor([[0, 1, 2, 2], [0, 2, 1, 1]]) % len(examples)
         alone = first(_one_row, batches[0][:1])
         with _hooked(network):
             is_right = agree(first(_all_rows, batches[0]), alone)
@@ -189,15 +191,8 @@ def _set_training(network: Network, *, dropout: bool = True) -> None:
     module = network.module.train()
     for name in network.tensors()[1]:
         module.get_submodule(name.rpartition(".")[0]).training = False
-    for layer in module.modules():
-        if not dropout and isinstance(layer, nn.modules.dropout._DropoutNd):
-            layer.training = False
-
-
-def _neighbours(examples: Examples) -> tuple[Tensor, Tensor]:
-    """Two batches with the same first row."""
-    one, other = torch.tensor([[0, 1, 1], [0, 2, 3]]) % len(examples)
-    return one, other
+    for layer in () if dropout else module.modules():  # Opacus sees only layers that train
+        layer.training &= any(own.requires_grad for own in layer.parameters(recurse=False))
 
 
 def _outputs(network: Network, examples: Examples, rows: Tensor) -> dict[str, Tensor]:

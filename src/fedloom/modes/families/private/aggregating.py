@@ -49,9 +49,7 @@ def aggregate(party: Party, turn: Turn, draft: Draft) -> Global:
         sum(factor * holdings[site].training_rows for site, factor in call.factors.items()), 1
     )
     noise = spending.budget(party).noise(Purpose.UPDATES) * shares.excess(party, call.factors)
-    after = method.step(
-        state(party, method, turn.round - 1), total / rows, noise / rows, turn.round
-    )
+    after = method.step(state(party, method, turn.round - 1), total, noise, rows, turn.round)
     model = method.model(after).astype(party.layout.dtype)
     if not abs(model).max() < float("inf"):
         raise FedloomError(f"Round {turn.round} would give a model with NaN or infinity.")
