@@ -20,7 +20,7 @@ from fedloom.parties import attendance, ledger, registration
 from fedloom.privacy import columns
 from fedloom.privacy.budget import Purpose
 from fedloom.protocol import Step
-from fedloom.runners import inline
+from fedloom.runners import embedded, inline
 from fedloom.tracking.report import words
 from tests.support import people
 from tests.support.commands import invoke
@@ -131,6 +131,21 @@ def test_no_row_is_dropped_or_held_out_because_of_another(tmp_path):
     site = registration.own_rows(Stepper(given, tmp_path / "run").set_up().parties["a"])
     assert len(site.rows) == 80
     assert (site.held[:40] != site.held[40:]).any()
+
+
+def test_a_runs_name_is_no_plain_hash_of_the_data(here):
+    name = embedded.default_folder(given := federation(rows=60))
+    assert embedded.default_folder(given) == name
+    shutil.rmtree(here / "runs")
+    assert embedded.default_folder(given) != name
+
+
+def test_the_chance_of_a_rare_class_is_not_lowered_by_clipping(tmp_path):
+    table = people.population(9000, classes=0).drop(columns=["x0", "x2"])
+    table["y"] = (table["y"] > table["y"].quantile(0.9)) * 1
+    inline.train(federation(sites={"a": table}, rounds=8), tmp_path / "run")
+    chances = fedloom.load_model(tmp_path / "run").predict(table)["p_1"]
+    assert chances.mean() == pytest.approx(0.1, abs=0.015)
 
 
 def test_a_sites_failure_tells_the_others_nothing_of_its_rows(tmp_path):

@@ -1,9 +1,10 @@
 """All parties on one machine: sites in parallel on worker processes, a folder as the exchange."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
-from fedloom import protocol
+from fedloom import files, protocol
 from fedloom.concurrency import cores
 from fedloom.config import hooks
 from fedloom.config import job as jobs
@@ -83,7 +84,12 @@ def default_folder(federation: Federation) -> Path:
         settings["test set"] = sources.fingerprint(source, reading.request(federation, None))
     if federation.start_from:
         settings["start_from"] = federation.start_from
-    settings.pop(jobs.PLANNED_ROUNDS, None)  # more rounds are refused, not spent on anew
+    if federation.is_private:
+        del settings[jobs.PLANNED_ROUNDS]  # more rounds are refused, not spent on anew
+        # The name is published. As a plain hash of the data, it could confirm a guess at a row.
+        salt = Path("runs", federation.name, ".salt")
+        files.create(salt, os.urandom(16), 0o600)
+        settings["salt"] = salt.read_bytes().hex()
     folder = Path("runs", federation.name, jobs.fingerprint(settings))
     if other := _other_start(federation, folder):
         folder = folder.with_name(f"{folder.name}-from-{other[:8]}")
