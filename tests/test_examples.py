@@ -49,7 +49,7 @@ def test_horizontal(here):
 
 
 def test_vertical(here):
-    assert follow("docs/modes.md", "vertical", here)["metrics"]["validation"]["auc"] > 0.9
+    assert follow("docs/vertical.md", "vertical", here)["metrics"]["validation"]["auc"] > 0.9
     assert pd.read_csv("scores.csv")["sites"].value_counts().to_dict() == {
         "hospital+laboratory": 39,
         "hospital": 10,

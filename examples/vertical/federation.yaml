@@ -2,7 +2,7 @@ name: biopsies
 mode: vertical
 id: patient
 label: diagnosis
-share_labels: true   # the laboratory learns the diagnosis of the patients that it holds
+privacy: {label_holders: [hospital]}   # the laboratory has no diagnosis, and does not learn it
 sites:
   hospital: {data: hospital.csv}
-  laboratory: {data: laboratory.csv, model: {type: mlp, hidden: [16]}}
+  laboratory: {data: laboratory.csv}

@@ -118,7 +118,7 @@ _PRIVATE_PLAN = Plan((*_SECURE_SETUP[:3], Step.MATCH, *_SECURE_SETUP[3:]), _SECU
 def plan(federation: Federation) -> Plan:
     whole = (SECURE_PLANS if federation.sums_securely else PLANS)[federation.mode]
     whole = _PRIVATE_PLAN if federation.is_private else whole
-    used = {Step.MATCH: federation.matches_privately, Step.ANSWER: federation.hides_labels}
+    used = {Step.MATCH: federation.matches_privately, Step.ANSWER: federation.may_have_partners}
     return replace(
         whole,
         setup=tuple(step for step in whole.setup if used.get(step, True)),

@@ -167,6 +167,10 @@ def test_parties_that_forget_all_between_steps_and_a_raised_rounds_finish_alike(
     [
         ({"coordinator": {"site": "b"}}, "Site 'b' has no label 'y', and so cannot coordinate"),
         ({"model": "mlp"}, "must be additive, linear or trees.*share_labels: true"),
+        (
+            {"given": lending.sites(NEW, "ab"), "privacy": {"label_holders": ["a"]}},
+            "Site 'b' has the label 'y', but privacy.label_holders names 'a'",
+        ),
         ({"folds": 3}, "each fold would spend label_epsilon again"),
         ({"start_from": "models:/people/1"}, "start_from cannot be used with sites that lack"),
         ({"given": lending.sites(NEW, "abc"), "model": "trees"}, "only for the label holder"),

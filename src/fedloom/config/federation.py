@@ -88,6 +88,7 @@ class Privacy(Frozen):
     ranges: dict[Text, Range] = Field(default_factory=dict, max_length=limits.MAX_COLUMNS)
     matching: Literal["private", "keyed"] = "private"
     label_epsilon: float = Field(3.0, ge=0.01, le=100)  # of all asks of one site without labels
+    label_holders: Texts = ()  # if given, no other site may bring labels
 
 
 class Federation(Frozen):
@@ -308,8 +309,10 @@ class Federation(Frozen):
         return next((key for key, given in keys.items() if given), None)
 
     @model_validator(mode="after")
-    def _can_match(self) -> Self:
+    def _roles_fit(self) -> Self:
         own = self.coordinator.site
+        if strangers := [name for name in self.privacy.label_holders if name not in self.sites]:
+            raise ValueError(f"label_holders names {listed(strangers)}, which is not a site")
         if own is not None and own not in self.sites:
             raise ValueError(f"coordinator.site names '{own}', which is not a site")
         if own is not None and self.uses_ids and not self.matches_privately:
@@ -344,6 +347,7 @@ class Federation(Frozen):
             }
         return foreign | {
             "share_labels": self.share_labels,
+            "privacy.label_holders": self.privacy.label_holders,
             "privacy.label_epsilon": self.privacy.label_epsilon != Privacy().label_epsilon,
             "share_models": self.share_models is not None,
             "scores_to": self.scores_to,
@@ -410,6 +414,10 @@ class Federation(Frozen):
     def hides_labels(self) -> bool:
         """From any site that turns out to lack them."""
         return not (self.has_global_model or self.share_labels)
+
+    @property
+    def may_have_partners(self) -> bool:
+        return self.hides_labels and {*self.privacy.label_holders} != {*self.sites}
 
     @property
     def has_global_model(self) -> bool:

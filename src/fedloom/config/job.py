@@ -66,6 +66,8 @@ def job(federation: Federation) -> Settings:
         settings[MATCHING] = "private"
     if federation.hides_labels and federation.privacy.label_epsilon != Privacy().label_epsilon:
         settings["privacy.label_epsilon"] = _text(federation.privacy.label_epsilon)
+    if holders := federation.privacy.label_holders:
+        settings["privacy.label_holders"] = _text(tuple(sorted({*holders})))
     if federation.coordinator.site:
         settings["coordinator.site"] = federation.coordinator.site
     if federation.is_private:

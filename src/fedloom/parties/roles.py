@@ -30,6 +30,8 @@ def of(federation: Federation, holdings: Mapping[str, SiteCounts]) -> Roles:
     """Refuses where a label could not be kept from a site that lacks it."""
     holders = [site for site, held in holdings.items() if held.has_labels]
     partners = tuple(site for site in holdings if site not in holders and federation.hides_labels)
+    for site, held in holdings.items():
+        check_as_declared(federation, site, held)
     gaps = [site for site in holders if holdings[site].has_gaps]
     if federation.hides_labels and gaps and len(holders) > 1:
         raise InputError(
@@ -60,6 +62,15 @@ def of(federation: Federation, holdings: Mapping[str, SiteCounts]) -> Roles:
             f"would spend label_epsilon again. Take it out. {_SHARE}"
         )
     return Roles(lead, partners)
+
+
+def check_as_declared(federation: Federation, site: str, holding: SiteCounts) -> None:
+    """A site that made labels up would be routed the other holders'."""
+    if (named := federation.privacy.label_holders) and holding.has_labels != (site in named):
+        raise InputError(
+            f"{party_title(site)} has {'the' if holding.has_labels else 'no'} label "
+            f"'{federation.label}', but privacy.label_holders names {listed(named)}."
+        )
 
 
 def check_partner(federation: Federation, site: str, holding: SiteCounts) -> None:

@@ -9,6 +9,7 @@ from fedloom.exchange import history
 from fedloom.exchange.messages import Publication
 from fedloom.models import card
 from fedloom.modes import families
+from fedloom.modes.vertical import hidden
 from fedloom.names import COORDINATOR, payload_for, segment
 from fedloom.parties import reading
 from fedloom.parties.party import Party
@@ -117,4 +118,6 @@ def holds_model(out: Path, summary: Summary) -> bool:
 def _save(party: Party, piece: Piece, folder: Path) -> card.Part:
     own_site = None if party.name == COORDINATOR else party.name
     request = reading.request(party.federation, piece.site or own_site)
+    if piece.role:
+        return hidden.save(party, piece, folder, request)
     return families.learner(party.index.family).save(party, piece, folder, request)

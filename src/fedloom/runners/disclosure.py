@@ -9,9 +9,8 @@ from fedloom.privacy import gate
 _LABELS = {
     True: "Labels are shared (share_labels: true): a site that lacks them learns the label of "
     "every ID that it holds, from the sites that know it.",
-    False: "Labels are hidden (share_labels: false): a site without them gets only sums over all "
-    "its rows, with noise for label_epsilon: {epsilon:g}. One that makes labels up still learns "
-    "the others' labels for its IDs, and is listed as a label holder.",
+    False: "Labels are not shared (share_labels: false): a site without them gets only sums over all "
+    "its rows, with noise for label_epsilon: {epsilon:g}.",
 }
 
 
@@ -29,8 +28,15 @@ def describe(federation: Federation) -> Iterator[str]:
     yield f"Each site: {'; '.join(sites)}."
     if with_ids and not federation.matches_privately:
         yield "Matching is keyed: a site with the coordinator's key can test any ID."
+    if with_ids and not federation.coordinator.site:
+        yield "The coordinator must be a third party. If it is not, add coordinator: {site: NAME}."
     if vertical:
         yield _LABELS[federation.share_labels].format(epsilon=federation.privacy.label_epsilon)
+        if federation.hides_labels and not federation.privacy.label_holders:
+            yield (
+                "A site that makes labels up learns the others' labels for its IDs. To refuse "
+                "that, name who has them: privacy: {label_holders: [NAME]}."
+            )
         receivers = listed(federation.scores_to) or "the sites with labels"
         yield f"Joint scores of new IDs go to {receivers}."
     model = "" if vertical and not federation.share_models else "the published model, "

@@ -49,6 +49,7 @@ def describe(
     spec, shared = federation.model_of(name), None
     if features is not None and features.shape == (0,):
         holding, features = holding.model_copy(update={"has_features": False}), None
+    roles.check_as_declared(federation, name, holding)
     if federation.hides_labels and not holding.has_labels:
         roles.check_partner(federation, name, holding)
     if features is not None and spec.type == "additive":

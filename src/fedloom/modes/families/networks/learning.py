@@ -22,7 +22,6 @@ from fedloom.models.torch.shaped import constant
 from fedloom.models.torch.shaped.network import ShapedNetwork
 from fedloom.modes import summing
 from fedloom.modes.families.networks import updating
-from fedloom.modes.vertical import hidden
 from fedloom.names import COORDINATOR
 from fedloom.parties import central_test, networks
 from fedloom.parties.labelled import Corrected, LabelledRows
@@ -156,8 +155,6 @@ def rival_losses(party: Party, model: card.ModelCard, vector: Array, rows: Label
 
 
 def save(party: Party, piece: Piece, folder: Path, request: Request) -> card.Part:
-    if piece.role:
-        return hidden.save(party, piece, folder, request)
     if piece.site is None:
         network = networks.global_shell(party)
     else:
