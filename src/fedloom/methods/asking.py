@@ -4,6 +4,7 @@
 so that one label moves its row by at most 1. So one label moves `B'r` by at most 1.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,10 +65,10 @@ class Whitening:
 
 def bounded(residuals: Array, classes: int) -> Array:
     if classes:
-        return residuals if classes == 2 else residuals / np.sqrt(2)
-    reach = _CLIP * np.sqrt(np.mean(residuals**2)) or 1.0
+        return residuals if classes == 2 else residuals / math.sqrt(2)
+    reach = _CLIP * math.sqrt(np.mean(residuals**2)) or 1.0
     return residuals.clip(-reach, reach) / (2 * reach)
 
 
 def noise_deviation(mu: float) -> float:
-    return float(np.sqrt(ASKS) / mu)
+    return math.sqrt(ASKS) / mu

@@ -85,11 +85,15 @@ def check_partner(federation: Federation, site: str, holding: SiteCounts) -> Non
     _check_model(federation, site)
 
 
+def inputs_without_knots(features: Features) -> int:
+    return math.prod(features.shape or (0,)) - sum(len(c.knots) for c in features.columns)
+
+
 def check_size(site: str, features: Features, outputs: int) -> None:
     if features.shape is None:
         raise InputError(f"{party_title(site)} needs a table or arrays, to hide labels. {_SHARE}")
     for count, most, what in (
-        (math.prod(features.shape), limits.MAX_HIDDEN_INPUTS, f"inputs at site '{site}'"),
+        (inputs_without_knots(features), limits.MAX_HIDDEN_INPUTS, f"inputs at site '{site}'"),
         (outputs, limits.MAX_HIDDEN_CLASSES, "classes"),
     ):
         if count > most:

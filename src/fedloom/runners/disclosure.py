@@ -9,8 +9,8 @@ from fedloom.privacy import gate
 _LABELS = {
     True: "Labels are shared (share_labels: true): a site that lacks them learns the label of "
     "every ID that it holds, from the sites that know it.",
-    False: "Labels are not shared (share_labels: false): a site without them gets only sums over all "
-    "its rows, with noise for label_epsilon: {epsilon:g}.",
+    False: "Labels are not shared (share_labels: false): a site without them gets only sums "
+    "over all its rows, with noise for label_epsilon: {epsilon:g}.",
 }
 
 

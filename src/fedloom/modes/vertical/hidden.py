@@ -49,11 +49,8 @@ def encoded(party: Party) -> Encoded:
         features = _described(party, party.name).features
     elif numbers and roles.model_type(party.federation, party.name) != "linear":
         most = max(_USUAL_INPUTS // numbers - 1, _LEAST_KNOTS)
-        if (
-            sum(c.width - len(c.knots) for c in features.columns) + most * numbers
-            <= limits.MAX_HIDDEN_INPUTS
-        ):
-            features = additive.with_local_knots(features, rows, trains, most)
+        fits = roles.inputs_without_knots(features) + most * numbers <= limits.MAX_HIDDEN_INPUTS
+        features = additive.with_local_knots(features, rows, trains, most * fits)
     return Encoded(features, loading.inputs(rows, features))
 
 
