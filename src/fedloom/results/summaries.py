@@ -248,7 +248,10 @@ def _other_units(party: Party, notes: list[str], ratings: dict[str, dict[str, An
     for site, found in comparison.on_another_scale(notes).items():
         rating, label = ratings.get(site, {}), found.get(target.name or "y")
         if rating.get("standing") == "suspect":
-            cause = label or f"{next(iter(found.values()))} That may be why it does not fit."
+            cause = (
+                label
+                or f"{next(iter(found.values()))} Then check its labels, which do not fit either."
+            )
             rating["verdict"] = cause
         elif label:
             rating["verdict"] = f"{label} {rating.get('verdict', '')}".strip()

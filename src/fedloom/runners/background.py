@@ -8,6 +8,7 @@ from fedloom.errors import FedloomError, public_reason
 from fedloom.parties.party import Party
 from fedloom.results.tracked import Tracking, UnregisteredError
 from fedloom.summary import Summary
+from fedloom.tracking import packaging
 
 _PAUSE = 3.0  # seconds between two updates; short rounds are logged together
 _LONGEST_PAUSE = 60.0
@@ -59,6 +60,7 @@ class BackgroundTracking:
                 self._tracking.check_login()  # opens the store while the sites set up
             except FedloomError:
                 return  # `finish` meets it again, and reports it
+        packaging.prepare()
         pause = _PAUSE
         while self._news.wait() and not self._over.is_set():
             self._news.clear()

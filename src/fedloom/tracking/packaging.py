@@ -4,11 +4,14 @@ Writing them here takes milliseconds, where `mlflow.pyfunc.save_model` would cos
 MLflow and a second copy of the weights.
 """
 
+import functools
 import importlib.metadata
+import io
 import json
 import platform
 import shutil
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,7 @@ from fedloom.tracking import pyfunc
 _LOADER = "fedloom_pyfunc"
 # What loading and prediction import. A test holds this list to the code.
 _NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors")
+_version = functools.cache(importlib.metadata.version)
 
 
 def package(model_folder: Path, *, input_schema: bool = False) -> None:
@@ -45,7 +49,7 @@ def package(model_folder: Path, *, input_schema: bool = False) -> None:
             # MLflow refuses an empty one, as that of a model from arrays to an array is.
             **({"signature": signature} if any(signature.values()) else {}),
             "metadata": {"mode": card.mode, "model_hash": card.hash, **named},
-            "mlflow_version": importlib.metadata.version("mlflow"),
+            "mlflow_version": _version("mlflow"),
             "model_uuid": card.hash[:32],
         },
         "python_env.yaml": {
@@ -69,11 +73,25 @@ def _bundle_code(into: Path) -> None:
     """As one archive, since MLflow sends each file in a request of its own."""
     into.mkdir(exist_ok=True)
     shutil.copyfile(pyfunc.__file__, into / f"{_LOADER}.py")
-    root = Path(__file__).parents[1]
-    with zipfile.ZipFile(into / pyfunc.ARCHIVE, "w") as archive:
+    (into / pyfunc.ARCHIVE).write_bytes(_archive())
+
+
+def prepare() -> None:
+    """What needs no model, for a caller that has time while sites train."""
+    _archive()
+    for name in (*_NEEDED, "torch"):
+        with suppress(importlib.metadata.PackageNotFoundError):
+            _version(name)
+
+
+@functools.cache
+def _archive() -> bytes:
+    root, content = Path(__file__).parents[1], io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
         for file in sorted(root.rglob("*.py")):
             name = f"fedloom/{file.relative_to(root).as_posix()}"
             archive.writestr(zipfile.ZipInfo(name), file.read_bytes())
+    return content.getvalue()
 
 
 def _requirements(card: ModelCard) -> list[str]:
@@ -83,7 +101,7 @@ def _requirements(card: ModelCard) -> list[str]:
         owners = importlib.metadata.packages_distributions()
         names |= {name for module in modules for name in owners.get(module, ())}
     # No index serves a local version such as 2.13.0+cpu.
-    return [f"{n}=={importlib.metadata.version(n).partition('+')[0]}" for n in sorted(names)]
+    return [f"{n}=={_version(n).partition('+')[0]}" for n in sorted(names)]
 
 
 def _inputs(card: ModelCard) -> list[dict[str, Any]]:

@@ -85,7 +85,7 @@ def decision(summary: Summary) -> str:
         return ""
     text = f"It answers '{summary.positive}' from a probability of {number(summary.threshold)}"
     if None in (scores.get("sensitivity"), scores.get("specificity")):
-        return f"{text}."
+        return f"{text}, but its accuracy was counted at 0.5." if scores else f"{text}."
     found, cleared = (
         with_span(n, scores[n], doubts.get(n)) for n in ("sensitivity", "specificity")
     )
