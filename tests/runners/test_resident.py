@@ -58,6 +58,18 @@ def test_every_party_ends_with_the_embedded_runs_model(federation, here, mode, m
     assert results["coordinator"].mlflow.model_uri == "models:/people/1"
 
 
+def test_each_site_alone_gets_its_own_model_as_in_an_embedded_run(federation, here):
+    keys = {"training": {"local": ["*.bias"]}, "personalise": True}
+    results = trained(federation(**keys), here)
+    train(people.federation(**keys), here / "embedded")
+    for site in people.SITES:
+        assert [folder.name for folder in (here / site / "site-models").iterdir()] == [site]
+        expected = fedloom.load_model(here / "embedded/site-models" / site).card.hash
+        assert fedloom.load_model(here / site).card.hash == expected
+    assert results["coordinator"].mlflow.model_uri is None
+    assert not list((here / "coordinator").rglob("*.safetensors"))
+
+
 def test_a_party_writes_and_deletes_only_under_its_own_prefix(federation, here, monkeypatch):
     touched, start = defaultdict(set), Mailbox.__init__
 
