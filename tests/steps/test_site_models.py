@@ -11,6 +11,7 @@ from fedloom.methods.metrics import row_losses
 from fedloom.parties.labelled import labelled
 from fedloom.parties.registration import registered_rows
 from fedloom.runners.inline import train
+from fedloom.tracking.report import words
 from tests.support import opening, people, stepping
 from tests.support.stepping import Stepper
 
@@ -82,7 +83,7 @@ def test_a_sites_model_is_the_one_that_it_scored_in_an_earlier_best_round(tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("changes", "words"),
+    ("changes", "reason"),
     [
         ({"training": {"local": ["norm"]}}, "names 'norm', but no layer.* '0', '1'"),
         ({"training": {"local": ["*"]}}, "would share nothing"),
@@ -91,8 +92,8 @@ def test_a_sites_model_is_the_one_that_it_scored_in_an_earlier_best_round(tmp_pa
         ({"personalise": True, "validation": 0}, "needs held-out rows"),
     ],
 )
-def test_what_cannot_work_is_refused(tmp_path, changes, words):
-    with pytest.raises(InputError, match=words):
+def test_what_cannot_work_is_refused(tmp_path, changes, reason):
+    with pytest.raises(InputError, match=reason):
         train(with_local_layers(**changes), tmp_path)
 
 
@@ -107,6 +108,7 @@ def test_only_a_site_that_gains_keeps_its_tuned_copy(tmp_path, model):
     keys = {"model": model, "task": "regression", "personalise": True, "weighting": "size"}
     summary = train(people.federation(sites=sites, rounds=8, **keys), tmp_path)
     assert summary.sites["c"].personalised
+    assert "c" in words.own_copies(summary).removesuffix(", and is kept there.").split(" at ")[1]
     assert not summary.sites["e"].personalised  # it holds no rows out
     shared, new = fedloom.load_model(tmp_path), peculiar(people.population(200, 1, 0))
     for name, site in summary.sites.items():

@@ -10,11 +10,21 @@ _MODELS = {
     "mlp": "A neural network",
     "custom": "Your own model",
 }
+_TARGETS = {
+    "multilabel": "several labels",
+    "segmentation": "masks",
+    "survival": "the risk of an early event",
+    "multioutput": "several numbers",
+    "custom": "the targets of your loss",
+}
 _MAX_CLASSES_NAMED = 4
 
 
 def subject(summary: Summary) -> str:
-    label, classes = f"'{summary.label}'" if summary.label else "the label", summary.classes
+    label, classes = (
+        f"'{summary.label}'" if summary.label else _TARGETS.get(summary.task, "the label"),
+        summary.classes,
+    )
     if len(classes) > _MAX_CLASSES_NAMED:
         label += f", one of {len(classes):,} classes,"
     elif classes:
@@ -65,6 +75,9 @@ def performance(summary: Summary, shown: tuple[str, ...]) -> str:
     does = {
         "accuracy": f"is right {written} of the time",
         "rmse": f"is typically off by {written}",
+        "concordance": f"has a concordance of {written}, where chance gives 0.5",
+        "dice": f"has a Dice score of {written}",
+        "loss": f"has a loss of {written}",
     }.get(main, f"has {title(main)} {written}")
     if main in doubts:
         does += f" ({'RMSE; ' * (main == 'rmse')}95% interval: {span(main, doubts[main])})"
@@ -72,7 +85,8 @@ def performance(summary: Summary, shown: tuple[str, ...]) -> str:
     if (appraisal := summary.appraisals.get(key)) and main in appraisal.constant:
         usual = figure(main, appraisal.constant[main])
         text += f", against {usual} for always answering {summary.constant}"
-    for other in others[:-1][:1]:
+    # Most pixels are background, so the share that is right would flatter any model.
+    for other in others[:-1][: int(summary.task != "segmentation")]:
         text += f". Its {title(other)} is {with_span(other, scores[other], doubts.get(other))}"
     return f"{text}."
 

@@ -28,6 +28,7 @@ def opening(summary: Summary, reader: str | None = None) -> list[str]:
         f"{quality.performance(summary, shown_metrics(summary))} {quality.decision(summary)}",
         f"{course(summary)} {alias(summary)}",
         f"{_own(summary, reader) if reader else _helpers(summary)} {payoff(summary)}",
+        own_copies(summary),
         *(() if reader else concerns(summary)),
         privacy(summary),
     ]
@@ -109,6 +110,15 @@ def payoff(summary: Summary) -> str:
         if names
     ]
     return f"Compared with training alone, the model is {_listed(told)}." if told else ""
+
+
+def own_copies(summary: Summary) -> str:
+    if not any(site.personal for site in summary.sites.values()):
+        return ""
+    if kept := [name for name, site in summary.sites.items() if site.personalised]:
+        return f"A tuned copy is clearly better at {_listed(kept)}, and is kept there."
+    tried = [name for name, site in summary.sites.items() if site.personal]
+    return f"At {_listed(tried)}, a tuned copy is not clearly better than the shared model."
 
 
 def shown_metrics(summary: Summary) -> tuple[str, ...]:
