@@ -8,7 +8,7 @@ import pytest
 
 from fedloom.methods.slices import Slice
 from fedloom.summary import Pair
-from fedloom.tracking.report import charts, render
+from fedloom.tracking.report import charts, drawing, render
 from tests.results import people
 from tests.tracking.trainings import ODD, horizontal, train
 
@@ -193,7 +193,7 @@ def test_curves_put_each_score_at_its_own_round(churn):
 
 @pytest.mark.parametrize("values", [(0, 0), (1, 1), (0.82, 0.8201), (-3, 2e9), (1e-12, 3e-12)])
 def test_any_values_fit_a_chart_with_distinct_ticks(values):
-    svg = ElementTree.fromstring(charts._by_round("Loss", {"a": values}, 1, 1).drawing)
+    svg = ElementTree.fromstring(drawing.by_round("Loss", {"a": values}, 1, 1).drawing)
     labels = [text.text for text in svg.findall(".//g[@class='axis y always_show']//text")]
     assert 1 <= len(set(labels)) == len(labels) <= 12
     assert [0 <= float(dot.get("cy")) <= 244 for dot in svg.iter("circle")] == [True, True]

@@ -202,7 +202,7 @@ def _regressed(scores: Array, labels: Array, weights: Array) -> dict[str, float]
         "loss": sums["_squared"] / 2,
         "_explained_squared": _capped(weights @ explained**2),
         "_explained_by_target": _capped(weights @ (explained * labels)),
-        "_fourth": _capped(weights @ error**4),  # these three for the intervals
+        "_fourth": _capped(float(weights @ error**4)),  # these three for the intervals
         "_target_cubed": _capped(weights @ labels**3),
         "_target_fourth": _capped(weights @ labels**4),
         **sums,

@@ -49,7 +49,7 @@ def sums(scores: Array, labels: Array, weights: Array, classes: int, cut: Cut) -
         auc = metrics.auc(metrics.tally(scores, labels, classes, weights))
         ranking = size, size * (auc or 0.0)
     found = [weights.sum(), 0.0, *(weights @ term for term in terms), *ranking]
-    return np.pad(found, (0, WIDTH - len(found)))
+    return np.pad(np.array(found), (0, WIDTH - len(found)))
 
 
 def confusion(total: Array) -> Confusion:

@@ -17,7 +17,7 @@ from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Asked, Evaluation, Record, Registration, Turn
 from fedloom.methods import slices
 from fedloom.methods.decisions import Cut
-from fedloom.methods.metrics import Array
+from fedloom.methods.metrics import Array, Tally
 from fedloom.modes import deciding, summing
 from fedloom.modes.summing import pairs
 from fedloom.parties import rounds
@@ -67,7 +67,8 @@ def ask(party: Party, turn: Turn, record: Record) -> Asked | None:
             scored = min(round, turn.round - 1)
             uploads = rounds.counted_uploads(party, scored + 1)
             scores = {site: letter.message for site, letter in uploads.items()}
-            tally = summing.of(federation).held_out(party, scored, scores, record.trust)
+            pooled = summing.of(federation).held_out(party, scored, scores, record.trust)
+            tally = pooled if isinstance(pooled, Tally) else None
         cuts[round] = deciding.cut(federation, party.index.target, tally)
     return Asked(
         sites=tuple(sites), groupings=groupings(party, sites), cuts=dict(sorted(cuts.items()))

@@ -1,6 +1,5 @@
 """Brings MLflow up to date with a training's history, however often and however late."""
 
-import json
 import re
 import tempfile
 import time
@@ -18,7 +17,7 @@ from fedloom.files import saving_results, write_text
 from fedloom.models import card
 from fedloom.names import slug
 from fedloom.summary import Summary, Tracked
-from fedloom.tracking import describing, figures, registry, report
+from fedloom.tracking import describing, ending, figures, registry, report
 from fedloom.tracking.connection import Connection, tolerating
 
 if TYPE_CHECKING:
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PUBLISHED, _VERSION = "fedloom.published_at", "fedloom.model_version"
 _TRAINING = "fedloom.training_id"
 _LOST_A_RACE = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "BAD_REQUEST")
 _RACES = 8  # each write that another tracker makes first can cost one attempt
@@ -75,7 +73,7 @@ class Tracker:
             pages = report.pages(history, complete)
             with saving_results(folder):
                 write_text(folder / report.REPORT, pages[report.REPORT])
-            _log_result(run, history, complete, pages, model_id)
+            ending.log_result(run, history, complete, pages, model_id)
             return tracked
 
         return self._update(history, finish)
@@ -250,14 +248,14 @@ class Tracker:
         if hash is None or self._settings.trial:
             return self._tracked(run), None
         version, about = registry.find(client, name, run, hash), describing.result(summary)
-        if version is not None and not _is_logged(run, history):
+        if version is not None and not ending.is_logged(run, history):
             client.update_model_version(name, version.version, about)
         if version is None and hash == summary.start_hash:
             version = registry.same_as(client, name, summary)
         if version is None:
             source, own = logged.upload(client, run, history, _checked(model, hash), hash)
             version = registry.register(client, name, run, summary, source, own, about)
-            if own and own not in version.source:  # a twin was first
+            if own and own not in str(version.source):  # a twin was first
                 client.delete_logged_model(own)
         model_id = logged.link(client, run, version, summary.rounds)
         note, left = None, dict[str, Any]()
@@ -279,43 +277,6 @@ class Tracker:
             experiment_id=run.experiment_id,
             **of_model,
         )
-
-
-def _is_logged(run: "Run", history: History) -> bool:
-    """A stop is published again when the test set changes."""
-    at = history.published_at
-    return len(history.entries) in run.stops and float(run.tags.get(_PUBLISHED, 0)) >= (at or 0)
-
-
-def _log_result(
-    run: "Run", history: History, summary: Summary, pages: Mapping[str, str], model_id: str | None
-) -> None:
-    if run.recorded and run.recorded[0] > summary.rounds:
-        return  # the training has been resumed since
-    version = ((summary.mlflow and summary.mlflow.model_uri) or "").rpartition("/")[2]
-    # A trial that is registered after all gets a report that says so.
-    if not _is_logged(run, history) or (version and run.tags.get(_VERSION) != version):
-        tables = figures.tables(history, summary)
-        files = {"summary.json": summary.model_dump_json(indent=2), **tables}
-        run.write({**files, **pages})
-        run.log_datasets(history)
-        listing = json.dumps([{"path": name, "type": "table"} for name in tables])
-        tags = {
-            describing.DESCRIPTION: describing.result(summary),
-            "mlflow.loggedArtifacts": listing,
-        }
-        run.log(tags=tags | figures.tags(history.parameters))
-        # Last, since it marks the result as logged.
-        points = (
-            () if _is_logged(run, history) else figures.of_result(history, summary, run.metrics)
-        )
-        marks = {_PUBLISHED: repr(history.published_at)} | ({_VERSION: version} if version else {})
-        run.log(points, tags=marks, model_id=model_id)
-        run.stops.add(summary.rounds)
-    if describing.FAILURE in run.tags:  # a later attempt failed, and this one has not
-        run.log(tags={describing.DESCRIPTION: describing.result(summary)})
-        run.untag(describing.FAILURE)
-    run.end("FINISHED", history.published_at or history.indexed_at)
 
 
 def _checked(model: Path, hash: str) -> Path:
