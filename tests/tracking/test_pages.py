@@ -126,6 +126,7 @@ def test_a_trial_registers_nothing_until_it_is_chosen(space, churn):
     assert len(space.points("best.auc")) == 1
 
 
+@pytest.mark.integration
 def test_the_same_weights_with_another_threshold_are_another_version(space, tmp_path):
     for name, threshold in (("a", None), ("b", 0.3), ("c", 0.3)):
         space.publish(train(tmp_path / name, **horizontal("abc", ()), threshold=threshold))
