@@ -128,6 +128,7 @@ def test_a_reply_opens_only_the_entries_that_were_asked_for():
     assert not lookup.found(blinder, query, entries).present.any()
 
 
+@pytest.mark.integration
 def test_two_label_holders_get_the_same_scores_at_once_or_from_one_that_stays_up(tmp_path):
     given = lending.sites(people.population(400), "ab")
     with trained(tmp_path, lending.federation(given, rounds=3, share_models=True)) as job:
@@ -138,3 +139,13 @@ def test_two_label_holders_get_the_same_scores_at_once_or_from_one_that_stays_up
         assert found["c"] is found["coordinator"] is None
         with serving(job, b=NEW["b"], c=NEW["c"]):
             same(Scorer(job, "a", "t1").score(NEW["a"])[["p_1"]], expected)
+        with serving(job, c=NEW["c"], a=NEW["a"]):
+            same(Scorer(job, "b", "t1").score(NEW["b"])[["p_1"]], expected)
+
+
+def test_a_model_that_took_in_no_answer_scores_as_the_fallback(tmp_path):
+    given = lending.sites(people.population(200))
+    with trained(tmp_path, lending.federation(given, rounds=1)) as job:
+        found = together(lambda name: Scorer(job, name, "t1").take_part("x", NEW.get(name)))["a"]
+        same(found[["p_1"]], fedloom.load_model(tmp_path / "a").predict({"a": NEW["a"]})[["p_1"]])
+        assert set(found["sites"]) == {"a"}

@@ -182,3 +182,16 @@ def test_check_and_the_run_refuse_what_cannot_be_hidden(tmp_path, keys, reason):
     for attempt in (lambda: check_data(federation, None), lambda: train(federation, tmp_path)):
         with pytest.raises(InputError, match=reason):
             attempt()
+
+
+def test_a_partner_may_bring_arrays_such_as_an_encoders_output(tmp_path):
+    def given(table, name):
+        values = table[["x2", "x3", "x4"]].to_numpy() @ np.random.default_rng(0).normal(
+            size=(3, 40)
+        )
+        np.savez(tmp_path / name, x=values, id=table["id"].to_numpy(str))
+        return {"a": lending.sites(table)["a"], "b": str(tmp_path / name)}
+
+    train(lending.federation(given(people.population(1500), "old.npz"), **KEYED), tmp_path / "run")
+    scores = fedloom.load_model(tmp_path / "run").predict(given(NEW, "new.npz"))
+    assert roc_auc_score(NEW["y"], scores["p_1"]) > 0.95

@@ -115,7 +115,7 @@ class Scorer:
     ) -> JointScore | None:
         """The lead's scores depend on the others', so its table comes last."""
         desk, party, box = self.desk, self.party, self.party.box
-        is_lead, sources = party.name == party.index.lead, desk.sources(party.name)
+        is_lead, sources = party.name == party.index.lead, batch.sources
         if desk.askers and not is_lead:
             offer.run(batch, batch.own_scores)
         if not (sources or party.name in desk.receivers):

@@ -87,7 +87,8 @@ def _joined(batch: Batch, found: dict[str, Partial]) -> JointScore:
     piece, places = desk.piece, np.arange(len(rows))
     if piece and piece.role == "lead":
         predictor.warn_of(rows, piece.features)
-        joint.add_lead(party.name, desk.model, rows, piece.features, places, found)
+        elsewhere = batch.sources != desk.sources(party.name)
+        joint.add_lead(party.name, desk.model, rows, piece.features, places, found, elsewhere)
     elif piece and not piece.role:
         joint.scores[party.name] = Partial.placed(batch.own_scores(), places, len(rows))
         joint.columns = _columns(batch, piece)

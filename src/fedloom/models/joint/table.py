@@ -52,10 +52,13 @@ class JointScore:
         features: Features,
         places: Array,
         partners: Mapping[str, Partial],
+        elsewhere: bool = False,
     ) -> None:
-        """After the other label holders."""
+        """After the other label holders. With `elsewhere`, one of them has every row."""
         inputs, trees = loading.inputs(rows, features), part.alone or part.joined
-        routed = np.any([np.zeros(self.count), *(x.present for x in self.scores.values())], axis=0)
+        routed = np.any(
+            [np.full(self.count, elsewhere), *(x.present for x in self.scores.values())], axis=0
+        )
         cases = Cases(
             inputs,
             loading.values(inputs, features) if trees else inputs[:, :0].T,

@@ -110,6 +110,17 @@ class Batch:
         return sources.read(self.data, request)
 
     @property
+    def is_served(self) -> bool:
+        return self.table.startswith(SERVED)
+
+    @property
+    def sources(self) -> list[str]:
+        """A lead that stays up asks only partners: another holder has the IDs that it asks for."""
+        party = self.desk.party
+        found = self.desk.sources(party.name)
+        return [site for site in found if site in party.index.partners or not self.is_served]
+
+    @property
     def ids(self) -> list[str]:
         return [] if self.rows.ids is None else self.rows.ids.tolist()
 
