@@ -23,7 +23,7 @@ _BATCHES = 16  # in an epoch
 # How far noise alone would move a weight of the sites' mean, in a whole training. The best learning
 # rate varies widely with rows and epsilon, and this hardly does.
 _WALK = 0.14
-_MOST_RATE = 1.0
+_MOST_RATE = 4.0
 
 
 @dataclass(frozen=True)
