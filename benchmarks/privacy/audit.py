@@ -53,8 +53,8 @@ class Audit:
         plan = sampling.Sampling(0.25, 4, _ROUNDS, 1, 1, budget.sampled_noise(0.25, 4), recipe, 1)
         plan, found, each = replace(plan, noise=plan.noise * self.cut), [], min(runs, 250)
         for start in range(0, runs, each):
-            module = nn.Sequential(nn.Linear(2 * each, 1, bias=False))
-            nn.init.zeros_(module[0].weight)
+            module = nn.Linear(2 * each, 1, bias=False)
+            nn.init.zeros_(module.weight)
             network = Network(module, Target(task="classification", classes=("0", "1")))
             rows = Examples.of(100 * torch.eye(2 * each)[each:], np.ones(each), 2)
             for round in range(1, _ROUNDS + 1):

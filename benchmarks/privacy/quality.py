@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from fedloom.config import loading
 from fedloom.runners import inline
 from fedloom.summary import Summary
 
-TABLES = {
+TABLES: dict[str, Callable[[], datasets.Table]] = {
     "health insurance": partial(_of_r, "Ecdat", "HI", "whi", drop="wght"),
     "votes": partial(_of_r, "stevedata", "TV16", "votetrump", drop="uid"),
     "fertility": partial(_of_r, "AER", "Fertility2", "morekids"),
@@ -64,7 +65,7 @@ def tables(draws: int) -> None:
 
         def score(keys: dict[str, Any] = keys, figure: str = figure, **privacy: float) -> float:
             with tempfile.TemporaryDirectory() as folder:
-                return 100 * train(folder, privacy=privacy, **keys).metrics["test"][figure]
+                return 100 * (train(folder, privacy=privacy, **keys).metrics["test"][figure] or 0)
 
         noised = [np.mean([score(epsilon=e) for _ in range(draws)]) for e in (1, 0.3)]
         row(name, figure, *(f"{value:.2f}" for value in (score(), *noised)))
@@ -83,7 +84,12 @@ def heart(draws: int) -> None:
             frame, test_size=1 - 0.66, train_size=0.66, random_state=43, stratify=strata
         )
         tests.append(test)
-    keys = {"sites": sites, "label": "disease", "classes": [0, 1], "model": "additive"}
+    keys: dict[str, Any] = {
+        "sites": sites,
+        "label": "disease",
+        "classes": [0, 1],
+        "model": "additive",
+    }
     keys |= {"format": {"categories": ["cp", "restecg"]}, "rounds": sized(20, 2)}
 
     def score(**privacy: Any) -> float:
@@ -91,7 +97,7 @@ def heart(draws: int) -> None:
             train(folder, privacy=privacy, **keys)
             model = fedloom.load_model(folder + "/run")
             right = [pd.to_numeric(model.predict(x)["prediction"]) == x["disease"] for x in tests]
-            return 100 * np.mean([x.mean() for x in right])
+            return 100 * float(np.mean([x.mean() for x in right]))
 
     found = [score(epsilon=1, ranges=_HEART_RANGES) for _ in range(draws)]
     heading("Heart", "No noise", "Epsilon 1", "Its deviation", "Its lowest")
@@ -124,13 +130,14 @@ def fashion(draws: int) -> None:
             np.savez(f"{folder}/test.npz", x=scattered(test_x), y=test_y)
             for n, rows in enumerate(parts):
                 np.savez(f"{folder}/{n}.npz", x=x[rows], y=y[rows])
-            keys = {"sites": {f"site-{n}": f"{folder}/{n}.npz" for n in range(len(parts))}}
+            files = {f"site-{n}": f"{folder}/{n}.npz" for n in range(len(parts))}
+            keys: dict[str, Any] = {"sites": files}
             keys |= {"test": f"{folder}/test.npz", "classes": list(range(10)), "model": "linear"}
             start = time.process_time()
             summary = train(folder, privacy={"epsilon": 3}, rounds=sized(20, 1), **keys)
             row(
                 f"draw {draw}",
-                100 * summary.metrics["test"]["accuracy"],
+                100 * (summary.metrics["test"]["accuracy"] or 0),
                 time.process_time() - start,
             )
 
@@ -155,6 +162,7 @@ def step() -> None:
     target, steps = Target(task="classification", classes=tuple("0123456789")), sized(16, 2)
 
     def ours(module: nn.Module) -> None:
+        module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]  # as `build` does
         plan = sampling.Sampling(
             1 / 16, steps, 1, len(y) / 16, 1, 1, Recipe(momentum=None, clip=0), 1
         )
@@ -178,5 +186,5 @@ def step() -> None:
     heading("A step on 375 images", "CPU ms", "In Opacus alone")
     models = {"linear": lambda: Dense([784, 10]), "mlp": lambda: Dense([784, 32, 10]), "CNN": cnn}
     for name, build in models.items():
-        times = [[milliseconds(fit, build()) for fit in (ours, theirs)] for _ in range(3)]
+        times = [[milliseconds(fit, build()) for fit in (ours, theirs)] for _ in range(5)]
         row(name, *np.min(times, axis=0))

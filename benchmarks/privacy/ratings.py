@@ -19,7 +19,8 @@ def trust(seed: int, *, inverted: bool, strength: float, epsilon: float = 3) -> 
         found = (strength * labels + rng.normal(size=ROWS))[:, None]
         labels ^= inverted and site == "a"
         sums[site] = [scores.pairs(values, labels, 2) for values in (0 * found, found)]
-    noise, memory = Budget(epsilon, 1e-5, ROUNDS, True).noise(Purpose.RATINGS), {}
+    noise = Budget(epsilon, 1e-5, ROUNDS, True).noise(Purpose.RATINGS)
+    memory: dict[str, np.ndarray] = {}
     for round in range(ROUNDS):
         sent = {}
         for site, own in sums.items():

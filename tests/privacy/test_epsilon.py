@@ -22,7 +22,7 @@ from fedloom.privacy.budget import Purpose
 from fedloom.protocol import Step
 from fedloom.runners import embedded, inline
 from fedloom.tracking.report import words
-from tests.support import people
+from tests.support import people, snippets
 from tests.support.commands import invoke
 from tests.support.stepping import Stepper, keep_everything, replaced
 
@@ -70,6 +70,15 @@ def test_epsilon_and_classes_are_all_that_a_table_needs(tmp_path, target, figure
     assert len(model.predict(test)) == 300
     assert "green" not in model.card.model_dump_json()
     assert spent() == pytest.approx(3)
+
+
+def test_the_manuals_file_trains(here):
+    table = people.population(2000).drop(columns="id").rename(columns={"y": "left"})
+    table[:1000].to_csv("north.csv", index=False)
+    table[1000:].to_csv("south.csv", index=False)
+    (here / "churn.yaml").write_text(snippets.blocks("docs/differential-privacy.md", "yaml")[0])
+    summary = inline.train(loading.load(here / "churn.yaml"), here / "run")
+    assert summary.metrics["validation"]["accuracy"] > 0.78
 
 
 def test_held_out_figures_come_near_the_exact_ones(tmp_path):

@@ -165,6 +165,13 @@ def test_a_step_of_dp_sgd_adds_up_each_rows_own_clipped_gradient(name):
     assert (network.vector() == before).all()
 
 
+def test_opacus_serves_convolutions_as_fedloom_lays_them_out():
+    convolutions = nn.Conv2d(1, 3, 1), nn.Tanh(), nn.Conv2d(3, 2, (1, 2)), nn.Flatten()
+    module = nn.Sequential(nn.Unflatten(1, (1, 2, 2)), *convolutions, nn.Linear(4, 1))
+    module.to(memory_format=torch.channels_last)
+    assert row_gradients._suits_opacus(*network_and_rows(module))
+
+
 @pytest.mark.parametrize(
     ("layers", "named"),
     [

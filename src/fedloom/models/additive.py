@@ -65,4 +65,4 @@ def unit_scales(features: Features) -> Floats:
         is_number = column.kind != "category"
         scales += [_NUMBER_SCALE] * is_number + [1.0] * (column.width - is_number)
         square += _NUMBER_SCALE**2 + 0.7 * bool(column.knots) if is_number else 1
-    return np.array([*scales, 1.0]) / math.sqrt(square)
+    return np.array([scale / math.sqrt(square) for scale in (*scales, 1.0)])

@@ -102,7 +102,7 @@ def candidate(round: int, scores: Mapping[str, Scored]) -> Candidate:
 
 def figures(party: Party, tally: metrics.Tally | NoisedTally | None) -> metrics.Metrics:
     if isinstance(tally, ShownTally | NoisedTally):
-        return {**tally.figures}
+        return {str(name): value for name, value in tally.figures.items()}
     if tally and not party.index.target.fits(tally):  # its secure sum lacked a site
         return {"loss": tally.loss}
     return party.index.target.figures(tally) if tally else {}

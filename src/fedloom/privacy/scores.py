@@ -18,7 +18,7 @@ _MOST_DOUBT = 0.1  # a figure with a larger standard error is not shown
 
 def pairs(scores: Array, labels: Array, classes: int) -> Array:
     """Whether the model puts rows of different labels in the right order. See `read_pairs`."""
-    return _pair_sums(scores, labels, classes) / _PAIR_UNITS
+    return np.asarray(_pair_sums(scores, labels, classes) / _PAIR_UNITS)
 
 
 def read_pairs(noisy: Array, noise: float) -> tuple[Array, Array]:
@@ -34,14 +34,14 @@ def held_out(scores: Array, labels: Array, classes: int) -> Array:
         losses = metrics.row_losses(scores, labels, classes)
         right = metrics.log_probabilities(scores).argmax(axis=1) == labels
         sums = [len(labels), _centred(right, 1), _centred(losses, _MOST_LOSS)]
-        return np.array([*sums, *_pair_sums(scores, labels, classes)]) / _CLASS_UNITS
+        return np.array([*sums, *_pair_sums(scores, labels, classes)] / _CLASS_UNITS)
     errors = np.abs(scores[:, 0] - labels)
     sums = [
         len(labels),
         _centred(errors, _MOST_ERROR),
         *(_centred(values**2, _MOST_ERROR**2) for values in (errors, labels)),
     ]
-    return np.array(sums) / _NUMBER_UNITS
+    return np.array(sums / _NUMBER_UNITS)
 
 
 def length(classes: int) -> int:
@@ -100,4 +100,4 @@ def _pair_sums(scores: Array, labels: Array, classes: int) -> Array:
         below, up_to = ordered.searchsorted(own), ordered.searchsorted(own, "right")
         agreeing += int(np.sum(below - (rows - up_to)))
     different = rows**2 - np.square(np.bincount(labels)).sum()
-    return np.array([agreeing, different]) / (2 * max(rows, 1))
+    return np.array([count / (2 * max(rows, 1)) for count in (agreeing, different)])

@@ -187,7 +187,7 @@ def _site(
         trust=shares[-1].trust if shares else 1.0,
         rounds_absent=tuple(absences),
         absences=absences,
-        metrics=rounds.figures(party, scored and (scored.held_out or scored.noised)),
+        metrics=rounds.figures(party, scored.held_out or scored.noised if scored else None),
         alone=rounds.figures(party, evaluation.alone if evaluation else None),
         together="better" if sign > 0 else "worse" if sign else None,
         gain=gain.mean if gain else None,

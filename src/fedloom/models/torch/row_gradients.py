@@ -12,6 +12,7 @@ from functools import partial
 
 import torch
 from opacus import GradSampleModule
+from opacus.grad_sample import compute_conv_grad_sample
 from torch import Tensor, nn
 
 from fedloom.errors import InputError
@@ -25,6 +26,15 @@ from fedloom.names import listed
 Gradients = list[Tensor]  # by parameter; each with a first axis for the rows, until they are summed
 
 _VALUES, _MOST_ROWS = 2**22, 256  # of the gradients that are held at once
+
+
+def _of_convolution(layer: nn.Conv2d, inputs: list[Tensor], errors: Tensor) -> object:
+    """Opacus reads an image's memory as if its channels came first, and ours have them last."""
+    return compute_conv_grad_sample(layer, [inputs[0].contiguous()], errors)
+
+
+class _Sampled(GradSampleModule):  # type: ignore[misc]
+    GRAD_SAMPLERS = GradSampleModule.GRAD_SAMPLERS | {nn.Conv2d: _of_convolution}
 
 
 @contextmanager
@@ -138,7 +148,10 @@ def _all_rows(network: Network, examples: Examples, rows: Tensor) -> Gradients:
         raw, targets = network.raw(examples.inputs(rows)), examples.plain_targets[rows]
         twice = torch.arange(len(rows)).repeat(2, 1).T
         loss = torch.stack([network.own_loss_of(raw[row], targets[row]) for row in twice]).sum()
-    network.gradients(loss)
+    # Opacus needs only each layer's errors. Asking for its smallest tensor spares the summed rest.
+    owned = (list(layer.parameters(recurse=False)) for layer in network.module.modules())
+    trained = ([tensor for tensor in own if tensor.requires_grad] for own in owned)
+    torch.autograd.grad(loss, [min(x, key=Tensor.numel) for x in trained if x], allow_unused=True)
     found = []
     for parameter in network.parameters:
         own, parameter.grad_sample = parameter.grad_sample, None  # type: ignore[attr-defined]
@@ -177,7 +190,7 @@ def _suits_opacus(network: Network, examples: Examples) -> bool:
 
 @contextmanager
 def _hooked(network: Network) -> Iterator[None]:
-    wrapped = GradSampleModule(network.module, loss_reduction="sum", strict=False)
+    wrapped = _Sampled(network.module, loss_reduction="sum", strict=False)
     try:
         yield
     finally:

@@ -15,7 +15,7 @@ from fedloom.data.schema import (
     agreement,
     leaks,
 )
-from fedloom.data.schema.sums import LABEL
+from fedloom.data.schema.sums import LABEL, Sums
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Alignment, Registration, SiteCounts
 from fedloom.models import additive
@@ -119,7 +119,7 @@ def _shared(
 ) -> tuple[Features, dict[str, str], list[str]]:
     """The form of the data, the names of the columns to use by their keys, and notes."""
     forms = {site: registered.features or FeatureProfile() for site, registered in given.items()}
-    features = agreement.features_of(forms, agreement.Sums())[0]
+    features = agreement.features_of(forms, Sums())[0]
     held = [{spelling.key(name): name for name in x.names} for x in given.values()]
     meant = {*_declared(federation), *map(spelling.key, federation.format.categories)}
     names, notes = {}, []

@@ -74,7 +74,7 @@ def try_model(federation: Federation, site: SiteRows) -> None:
         precision=federation.precision,
         own_loss=None if loss is None else hooks.resolve(loss, folder),
     )
-    labels = np.arange(_FEW) % max(len(target.classes), 2) * 1.0
+    labels = (np.arange(_FEW) % max(len(target.classes), 2)).astype(np.float64)
     examples = Examples.of(inputs, labels, len(target.classes))
     if profile.layout == "table" and not row_gradients.takes(network, examples):
         return  # it is made for the encoded columns, and is tried again in round 1
