@@ -55,7 +55,7 @@ def test_a_rare_category_stands_out_and_the_usual_one_does_not(tmp_path):
 
 def test_effects_speak_of_the_flagged_class_or_the_given_one(tmp_path):
     old = NEW[NEW["age"] > 75]
-    train(tmp_path / "a", **keys(300, threshold={"value": 0.5, "positive": "no"}))
+    train(tmp_path / "a", **keys(300, threshold={"positive": "no"}))
     assert (effects(fedloom.load_model(tmp_path / "a").predict(old, explain=True))["age"] < 0).all()
     given = keys(300)
     for table in given["sites"].values():

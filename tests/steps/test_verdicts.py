@@ -41,8 +41,8 @@ def test_a_rare_class_opens_with_how_many_are_found_at_what_cost(tmp_path):
         test["y"] == "ill",
     )
     assert words.opening(summary)[0].startswith(
-        f"Of the {ill.sum()} rows of the rare class 'ill' in the test set, the model finds "
-        f"{(said & ill).sum()}, at the cost of {(said & ~ill).sum()} false alarm"
+        f"Of the {ill.sum()} rows of the rare class 'ill' in the test set of 1,500 rows, the "
+        f"model finds {(said & ill).sum()}, at the cost of {(said & ~ill).sum()} false alarm"
     )
 
 

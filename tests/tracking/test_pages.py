@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import fedloom
 from fedloom.cli import app
 from fedloom.config import loading
+from fedloom.exchange import keyring
 from fedloom.protocol import Step
 from fedloom.runners import folder, inline
 from fedloom.steps.perform import perform
@@ -62,6 +63,18 @@ def test_datasets_tell_apart_the_one_site_whose_data_has_changed(store, tmp_path
     before, after = datasets(first), datasets(second)
     assert [site for site in "abc" if before[site].digest != after[site].digest] == ["b"]
     assert json.loads(after["a"].profile).keys() == {"num_rows", "held_out_rows"}
+
+
+def test_a_fingerprint_lasts_but_cannot_be_made_without_the_sites_key(tmp_path, monkeypatch):
+    def fingerprints(keys, run):
+        monkeypatch.setenv("FEDLOOM_KEY_DIR", str(tmp_path / keys))
+        federation = loading.load(keys=people.keys(40, 2, rounds=1))
+        inline.train(keyring.with_keys(federation, tmp_path / keys), tmp_path / run)
+        return set(folder.history_of(tmp_path / run).fingerprints.values())
+
+    first = fingerprints("ours", "a")
+    assert first == fingerprints("ours", "b")
+    assert not first & fingerprints("theirs", "c")
 
 
 def test_names_that_mlflow_accepts_stay_and_no_two_merge(space, tmp_path):

@@ -38,7 +38,7 @@ class Threshold(Frozen):
 
     @property
     def is_set(self) -> bool:
-        return self.value is not None or self.aim is not None
+        return self != Threshold()
 
 
 def _by_column(given: Any) -> Any:

@@ -14,7 +14,7 @@ _AFFIRMATIVE = {"1", "1.0", "true", "t", "yes", "y", "positive", "pos"}
 def positive(federation: Federation, target: Target) -> int:
     """The class that is flagged. Raises where a threshold would have to guess it."""
     given, classes = federation.threshold, target.classes
-    if not (given.is_set or given.positive):
+    if not given.is_set:
         return 1
     if len(classes) != 2:
         raise InputError(

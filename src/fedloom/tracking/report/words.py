@@ -23,8 +23,8 @@ _MAX_NAMED, _MAX_EXPLAINED = 6, 3
 def opening(summary: Summary, reader: str | None = None) -> list[str]:
     """What is predicted and how well, which sites helped, and which need a look."""
     paragraphs = [
-        quality.subject(summary),
         *caveats(summary),
+        quality.subject(summary),
         f"{quality.performance(summary, shown_metrics(summary))} {quality.decision(summary)}",
         f"{course(summary)} {alias(summary)}",
         f"{_own(summary, reader) if reader else _helpers(summary)} {payoff(summary)}",
