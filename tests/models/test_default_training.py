@@ -1,9 +1,12 @@
 """Default settings reach the pooled fit, however the rows lie."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
+from torch import nn
 
 import fedloom
 from fedloom.methods.newton import Newton
@@ -112,3 +115,17 @@ def test_categories_that_are_kept_sparse_give_the_ridge_fit(tmp_path, monkeypatc
     expected = Ridge().fit(encoded(table), table["y"]).predict(encoded(table))
     found = fedloom.load_model(tmp_path).predict(table)["prediction"]
     assert found.to_numpy() == pytest.approx(expected, abs=0.02)
+
+
+def test_an_embedding_learns_in_a_few_rounds(tmp_path):
+    def words(seed):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(3, size=200)
+        return list(zip(3 * rng.integers(20, size=(200, 8)) + y[:, None], y, strict=True))
+
+    def model():
+        return nn.Sequential(nn.EmbeddingBag(60, 24), nn.Linear(24, 3))
+
+    sites = {name: partial(words, seed) for seed, name in enumerate("abc")}
+    keys = {"sites": sites, "model": model, "id": None, "rounds": 2}
+    assert train(people.federation(**keys), tmp_path).metrics["validation"]["loss"] < 0.15

@@ -81,6 +81,7 @@ class Recipe:
     clip: float = 2.0
     proximal: float = 0.0
     correct_drift: bool = False
+    scale_embeddings: bool = False  # their gradients, to the pace of the other layers
 
     @property
     def sgd_rate(self) -> float:
@@ -164,6 +165,9 @@ class Training(Frozen):
             defaults = {**defaults, "learning_rate": 0.01, "anneal": True}
         if self.is_default and model == "mlp" and not vertical:
             defaults = {**defaults, "correct_drift": True}
+        steps = (self.optimizer, self.learning_rate, self.clip, self.correct_drift)
+        if model == "custom" and not vertical and all(value is None for value in steps):
+            defaults = {**defaults, "scale_embeddings": True}
         known = {field.name for field in fields(Recipe)}
         given = {key: value for key, value in self if key in known and value is not None}
         return Recipe(**{**defaults, **given})

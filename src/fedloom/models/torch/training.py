@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from fedloom.config import hooks
 from fedloom.config.learning import Recipe
@@ -15,6 +15,8 @@ from fedloom.models.torch import dense, optimizers, pairing
 from fedloom.models.torch.building import seed_everything
 from fedloom.models.torch.examples import AsDataset, Examples
 from fedloom.models.torch.network import Network
+
+_MOST_PACE = 32
 
 
 def fit(
@@ -40,14 +42,36 @@ def fit(
         dense.fit(network, examples, recipe, steps, drift)
         return
 
+    paces = _paces(network) if recipe.scale_embeddings else {}
+
     def gradients(rows: Tensor) -> optimizers.Gradients:
         found = network.gradients(objective(rows) if objective else network.loss(examples, rows))
         if is_hook(recipe.optimizer):  # it may be one that needs a sparse gradient
             return found
-        return [g.to_dense() if g is not None and g.is_sparse else g for g in found]
+        found = [g.to_dense() if g is not None and g.is_sparse else g for g in found]
+        for place, pace in paces.items():
+            if (gradient := found[place]) is not None:
+                found[place] = gradient * pace
+        return found
 
     optimizer = optimizers.build(network.parameters, network.module, recipe, folder)
     optimizers.descend(optimizer, gradients, recipe, steps, drift)
+
+
+def _paces(network: Network) -> dict[int, float]:
+    """For the embeddings among its parameters, by place: the squared length of a row as built.
+
+    A linear layer's rows begin with a length under 1. Torch makes an embedding's far longer, so
+    the same steps of SGD hardly turn them.
+    """
+    layers = list(network.module.modules())
+    tables = {id(x.weight) for x in layers if isinstance(x, nn.Embedding | nn.EmbeddingBag)}
+    tables -= {id(x.weight) for x in layers if isinstance(x, nn.Linear)}  # tied to an output layer
+    return {
+        place: float(network.as_built[name].float().square().sum(1).mean().clamp(1, _MOST_PACE))
+        for place, (name, weights) in enumerate(network.tensors()[0].items())
+        if id(weights) in tables
+    }
 
 
 def fit_by(
