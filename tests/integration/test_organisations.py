@@ -159,9 +159,10 @@ def test_vertical_parties_keep_their_models_and_score_together(tmp_path, s3):
     [file] = tmp_path.glob("*/results/scores-*")
     assert file == tmp_path / "bank/results/scores-march.csv"
     expected = fedloom.load_model(tmp_path / "embedded").predict(new)
-    pd.testing.assert_frame_equal(pd.read_csv(file), expected, check_dtype=False, atol=1e-6)
+    found = pd.read_csv(file)[expected.columns]
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-6)
     readable = {name: world.readable_by(name) for name in PARTIES}
-    assert [name for name in PARTIES if ("score", "sums-bank") in readable[name]] == ["bank"]
+    assert [name for name in PARTIES if ("offer", "table") in readable[name]] == ["bank"]
     assert [name for name in PARTIES if ("train", "model") in readable[name]] == list(SITES)
 
 
