@@ -84,6 +84,7 @@ def test_the_manuals_file_trains(here):
 def test_held_out_figures_come_near_the_exact_ones(tmp_path):
     given = federation(rows=6000, validation=0.5, rounds=4, test=people.population(3000, 1))
     noised, exact = map(inline.train(given, tmp_path / "run").metrics.get, ("validation", "test"))
+    assert noised.keys() == {"loss", "accuracy", "auc"}
     assert noised == pytest.approx({name: exact[name] for name in noised}, abs=0.06)
 
 

@@ -73,6 +73,14 @@ def test_ratings_come_near_their_bound_when_a_row_contradicts_all_others():
     assert 0.6 < moved(lambda *rows: scores.pairs(*rows, 2), values[:, None], labels) <= ONE
 
 
+def test_a_figure_that_is_mostly_noise_is_not_shown():
+    sums = scores.held_out(np.ones((200, 1)), np.arange(200) % 4 > 0, 2)
+    assert scores.figures(sums, 0.1, 2, 1) == pytest.approx(
+        {"loss": 0.5633, "accuracy": 0.75, "auc": 0.5}, abs=1e-4
+    )
+    assert scores.figures(sums, 20, 2, 1) == {}
+
+
 @few
 @given(scored_rows(), st.sampled_from([1, 9, 10]), st.data())
 def test_the_solvers_sums_whatever_the_coordinator_sends(rows, round, data):

@@ -83,8 +83,16 @@ def found(name: str, noisy: Floats, noise: float, knots: int) -> Column | None:
         return None
     if kind == "category":
         ranked = np.argsort(-parts.category)[:MAX_CATEGORIES]
-        kept = tuple(map(str, sorted(ranked[parts.category[ranked] > _LIKELY].tolist())))
-        return Column(name=name, kind=kind, categories=kept, hashed=True, flags_missing=flags)
+        kept = np.sort(ranked[parts.category[ranked] > _LIKELY])
+        shares = parts.category[kept] / (parts.category[kept].sum() + flags * parts.missing[0])
+        return Column(
+            name=name,
+            kind=kind,
+            categories=tuple(map(str, kept)),
+            hashed=True,
+            flags_missing=flags,
+            shares=tuple(shares.round(4).tolist()),
+        )
     cells = _coarse(getattr(parts, kind))
     for enough, grid in zip(_ENOUGH, (parts.fine, parts.finest), strict=True):
         if len(cells) < enough:

@@ -13,7 +13,7 @@ _MOST_LOSS, _MOST_ERROR = 4.0, 2.5  # of one row; an error is in the label's dev
 _PAIR_UNITS = np.array([1.5, 1.0]) / np.sqrt([0.8, 0.2])
 _CLASS_UNITS = np.array([1.0, 1.0, 1.0, 1.5, 1.0]) / np.sqrt([0.1, 0.15, 0.2, 0.47, 0.08])
 _NUMBER_UNITS = 1 / np.sqrt([0.15, 0.15, 0.45, 0.25])
-_MOST_DOUBT = 0.1  # a figure with a larger standard error is not shown
+_MOST_DOUBT = 0.05  # the noise in a share that is shown; a loss may have twice as much
 
 
 def pairs(scores: Array, labels: Array, classes: int) -> Array:
@@ -53,21 +53,25 @@ def figures(noisy: Array, noise: float, classes: int, deviation: float) -> Metri
     units = _CLASS_UNITS if classes else _NUMBER_UNITS
     sums, doubts = noisy * units, noise * units
     rows = max(sums[0], 1)
-    if doubts[1] / rows / 2 > _MOST_DOUBT:
-        return {}
-    means = np.clip((sums / rows + 1) / 2, 0, 1).tolist()
-    if not classes:
-        squared, constant = (mean * _MOST_ERROR**2 for mean in means[2:])
-        return {
-            "loss": squared / 2,
-            "rmse": math.sqrt(squared) * deviation,
-            "mae": means[1] * _MOST_ERROR * deviation,
-            "r2": 1 - squared / constant if doubts[2] / rows < _MOST_DOUBT * constant else None,
-        }
-    found: Metrics = {"loss": means[2] * _MOST_LOSS, "accuracy": means[1], "auc": None}
-    if doubts[3] < 2 * _MOST_DOUBT * sums[4]:
-        found["auc"] = float(np.clip((1 + sums[3] / sums[4]) / 2, 0, 1))
-    return found
+
+    def mean(place: int, most: float, allowed: float) -> float | None:
+        centred = min(max(float(sums[place] / rows), -1), 1)
+        doubt = math.hypot(doubts[place], doubts[0] * centred) / rows / 2 * most
+        return (centred + 1) / 2 * most if doubt <= allowed else None
+
+    found: Metrics = {}
+    if classes:
+        found = {"loss": mean(2, _MOST_LOSS, 2 * _MOST_DOUBT), "accuracy": mean(1, 1, _MOST_DOUBT)}
+        if math.hypot(doubts[3], doubts[4]) < 2 * _MOST_DOUBT * sums[4]:
+            found["auc"] = float(np.clip((1 + sums[3] / sums[4]) / 2, 0, 1))
+    else:
+        if (absolute := mean(1, _MOST_ERROR, _MOST_DOUBT)) is not None:
+            found["mae"] = absolute * deviation
+        if (squared := mean(2, _MOST_ERROR**2, 2 * _MOST_DOUBT)) is not None:
+            found |= {"loss": squared / 2, "rmse": math.sqrt(squared) * deviation}
+            if constant := mean(3, _MOST_ERROR**2, math.inf):
+                found["r2"] = 1 - squared / constant
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def over_constant(noisy: Array, noise: float, classes: int) -> Paired | None:
