@@ -11,12 +11,14 @@ from torch import nn
 import fedloom
 from fedloom.config import loading
 from fedloom.errors import BudgetError, ChangedError, FedloomError, InputError
+from fedloom.exchange import keyring
 from fedloom.exchange.address import Address
 from fedloom.exchange.messages import Failure, Masked, Registration, Upload
 from fedloom.methods.metrics import Tally
 from fedloom.modes.private import shares, spending
 from fedloom.names import COORDINATOR
 from fedloom.parties import attendance, ledger, registration
+from fedloom.parties.party import join
 from fedloom.privacy import columns
 from fedloom.privacy.budget import Purpose
 from fedloom.protocol import Step
@@ -228,9 +230,10 @@ def test_a_site_keeps_to_its_caps_over_trainings_and_status_shows_its_ledger(tmp
         inline.train(people.federation(sites=sites), tmp_path / "plain")
 
 
-def test_a_pod_keeps_its_ledger_in_the_exchange_apart_from_the_training(tmp_path):
+def test_a_pod_keeps_its_ledger_in_the_exchange_apart_from_the_training(tmp_path, monkeypatch):
     run = Stepper(federation(), tmp_path / "run")
-    run.parties["a"].has_disk = False
+    monkeypatch.setenv("FEDLOOM_KEY", keyring.key_file("a", run.run.key_folder).read_text())
+    run.parties["a"] = join(run.federation, "a", run.run.training_id)
     run.set_up()
     assert list((run.root.parent / "fedloom.ledger" / "sites" / "a" / "charges").iterdir())
     assert (spent("a"), spent("b")) == (0, pytest.approx(3))
