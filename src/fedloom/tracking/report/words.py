@@ -84,7 +84,9 @@ def course(summary: Summary) -> str:
     start, best, since = summary.start_from, summary.best_round, summary.rounds - summary.best_round
     if best == 0:
         return f"It is still {start}: {count(summary.rounds, 'round')} did not improve on it."
-    text = f"Round {best} is the best."
+    text = (
+        "The last round is published." if summary.privacy.epsilon else f"Round {best} is the best."
+    )
     if summary.stopped_early and since:
         text += f" Training stopped early, after {count(since, 'round')} that did not beat it."
     elif summary.stopped_early:  # its scores came after the decision to stop
