@@ -16,14 +16,14 @@ from fedloom.methods.metrics import Metrics
 from fedloom.modes import deciding
 from fedloom.parties.party import Party
 from fedloom.results import columns, findings
-from fedloom.results.findings import Findings
+from fedloom.results.findings import ScoredRows
 from fedloom.summary import Appraisal
 
 
 def of_model(
     party: Party,
     publication: Publication,
-    held_out: Findings,
+    held_out: ScoredRows,
     start: metrics.Tally | None,
     figures: Mapping[str, Metrics],
 ) -> tuple[dict[str, Any], list[str]]:
@@ -70,14 +70,14 @@ def _with(decided: Metrics, figures: Metrics, cut: Cut) -> Metrics:
     return figures | {n: x for n, x in decided.items() if n in moved or n not in figures}
 
 
-def _at(cut: Cut, found: Findings, tally: metrics.Tally) -> tuple[Metrics, intervals.Intervals]:
+def _at(cut: Cut, found: ScoredRows, tally: metrics.Tally) -> tuple[Metrics, intervals.Intervals]:
     """A threshold within a bin of the histograms needs the slices' exact counts."""
     if set(found.cuts) == {cut} and math.isclose(found.whole[0], tally.weight, rel_tol=1e-6):
         return slices.confusion(np.array(found.whole)).figures()
     return Ladder(tally, cut.positive).at(cut.probability).figures()
 
 
-def _appraisal(found: Findings, tally: metrics.Tally, cut: Cut) -> Appraisal:
+def _appraisal(found: ScoredRows, tally: metrics.Tally, cut: Cut) -> Appraisal:
     target, curves = found.target, None
     classes = len(target.classes)
     if classes == 2 and (ladder := Ladder(tally, cut.positive)).has_both_classes:
@@ -108,7 +108,7 @@ def _constant(tally: metrics.Tally, target: Target) -> Metrics:
     return {"rmse": math.sqrt(max(square - mean**2, 0)) * target.deviation}
 
 
-def _errors(found: Findings) -> Iterator[slices.Slice]:
+def _errors(found: ScoredRows) -> Iterator[slices.Slice]:
     target = found.target
     digits = 1 - math.floor(math.log10(target.deviation))
 

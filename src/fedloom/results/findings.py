@@ -23,7 +23,7 @@ PAYLOAD = "findings"
 Totals = tuple[float, ...]  # of one slice
 
 
-class Findings(Frozen):
+class ScoredRows(Frozen):
     target: Target
     tally: Tally | None
     cuts: tuple[Cut, ...] = ()  # at which the slices were counted
@@ -35,9 +35,9 @@ class Findings(Frozen):
 
 def of_held_out(
     party: Party, round: int, tally: Tally | None, evaluations: Mapping[str, Evaluation]
-) -> Findings:
+) -> ScoredRows:
     leads = {s: x.leads[round].over_alone for s, x in evaluations.items() if round in x.leads}
-    found = Findings(
+    found = ScoredRows(
         target=party.index.target,
         tally=tally if tally and tally.fits(party.classes) else None,
         gains={site: lead for site, lead in leads.items() if lead},
@@ -48,9 +48,9 @@ def of_held_out(
     return _sliced(found, sums, asked.cuts[round], asked.groupings)
 
 
-def of_test(party: Party, round: int, cut: Cut) -> Findings:
+def of_test(party: Party, round: int, cut: Cut) -> ScoredRows:
     target, asked = party.index.target, party.turn().asked
-    found = Findings(target=target, tally=comparing.test_tally(party, round))
+    found = ScoredRows(target=target, tally=comparing.test_tally(party, round))
     if asked is None and not party.federation.threshold.value:
         return found
     _, labels, chosen = central_test.rows(party, party.features, target)
@@ -69,7 +69,7 @@ def of_test(party: Party, round: int, cut: Cut) -> Findings:
     return _sliced(found, sums, cut, groupings)
 
 
-def of_folds(party: Party) -> Findings:
+def of_folds(party: Party) -> ScoredRows:
     """Each row is scored once, by the model of the fold that did not train on it."""
     target = party.index.target
     folds = [_rescaled(fold, target) for fold in _folds(party)]
@@ -80,7 +80,7 @@ def of_folds(party: Party) -> Findings:
             known = groups.setdefault(column, {})
             known |= {name: _added([known.get(name, ()), sums]) for name, sums in named.items()}
     gains = {s: paired.added((fold.gains.get(s), 1) for fold in usable) for s in party.sites}
-    return Findings(
+    return ScoredRows(
         target=target,
         tally=metrics.pooled((fold.tally, 1) for fold in usable if fold.tally),
         cuts=tuple(cut for fold in sliced for cut in fold.cuts),
@@ -91,15 +91,15 @@ def of_folds(party: Party) -> Findings:
     )
 
 
-def _folds(party: Party) -> Iterator[Findings]:
+def _folds(party: Party) -> Iterator[ScoredRows]:
     for fold in party.folds():
         last = max(fold.box.rounds(COORDINATOR, Step.PUBLISH), default=0)
         if (letter := history.publication(fold.box, last)) is None:
             raise FedloomError(f"Fold {fold.federation.fold} has not been trained.")
-        yield letter.attached(PAYLOAD, Findings)
+        yield letter.attached(PAYLOAD, ScoredRows)
 
 
-def _rescaled(fold: Findings, target: Target) -> Findings:
+def _rescaled(fold: ScoredRows, target: Target) -> ScoredRows:
     """Each fold standardises a regression's label by its own training rows."""
     if target.classes or fold.tally is None:
         return fold
@@ -118,7 +118,9 @@ def _rescaled(fold: Findings, target: Target) -> Findings:
     )
 
 
-def _sliced(found: Findings, sums: Array, cut: Cut, groupings: Mapping[str, Grouping]) -> Findings:
+def _sliced(
+    found: ScoredRows, sums: Array, cut: Cut, groupings: Mapping[str, Grouping]
+) -> ScoredRows:
     rows = map(tuple, sums.tolist())
     whole = next(rows)
     groups = {c: dict(zip(x.names, rows, strict=False)) for c, x in groupings.items()}

@@ -37,7 +37,7 @@ def compose(
     publication: Publication,
     evaluations: Mapping[str, Evaluation],
     unevaluated: Mapping[str, str],
-) -> tuple[Summary, findings.Findings]:
+) -> tuple[Summary, findings.ScoredRows]:
     history = History.read(party.box)
     if history is None or not history.entries:
         raise FedloomError("There is no finished round to publish.")
