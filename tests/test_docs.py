@@ -14,7 +14,8 @@ import yaml
 
 from fedloom import limits
 from fedloom.config import job, loading
-from fedloom.config.federation import Federation, Site
+from fedloom.config.blocks import Site
+from fedloom.config.federation import Federation
 from fedloom.config.learning import Training
 from tests.support import people, snippets
 from tests.support.commands import invoke, python

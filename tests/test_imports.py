@@ -12,7 +12,7 @@ def in_a_pod(*steps):
 
 ASSEMBLIES = ", fedloom.modes.global_model.assembly, fedloom.modes.vertical.assembly"
 UNCONNECTED = """
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.tracking import packaging, registry, report, tracker
 tracker.Tracker(Mlflow(), "a", keep_weights=False).is_local
 """

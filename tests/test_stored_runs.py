@@ -18,15 +18,41 @@ from fedloom.config import loading
 from fedloom.exchange.envelope import VERSION
 from fedloom.runners import inline
 from fedloom.runners.folder import history_of
-from tests.support import people
+from tests.support import lending, people
 from tests.support.commands import invoke
 
 STORED = Path(__file__).with_name("stored")
 
+ROWS = people.population(300)
+# The further kinds of model that format 2 holds.
+KINDS = {
+    "trees": {"model": {"type": "trees", "max_depth": 3}, "threshold": 0.4},
+    "private": {
+        "model": None,
+        "classes": [0, 1],
+        "ignore": ["colour"],
+        "privacy": {"epsilon": 8, "ranges": {name: [-3, 3] for name in people.NUMBERS}},
+    },
+    "multilabel": {
+        "task": "multilabel",
+        "label": ["y", "z"],
+        "sites": people.sites(table=ROWS.assign(z=(ROWS["x0"] > 0) * 1)),
+    },
+    "vertical-hidden": {"mode": "vertical", "model": None, "sites": lending.sites(ROWS)},
+}
+
+
+def assert_opens(version, case):
+    with tarfile.open(STORED / f"format-{version}.tar.xz") as archive:
+        archive.extractall(filter="data")
+    assert "is the model that was published" in invoke("verify", f"{case}/run").out
+    pd.testing.assert_frame_equal(predict(case), pd.read_csv(f"{case}/expected.csv"), atol=1e-5)
+    assert "models:/people/1" in invoke("track", f"{case}/run").out
+
 
 def predict(mode):
     sites = [f"--site={name}={mode}/{name}.csv" for name in people.SITES]
-    data = sites if mode == "vertical" else [f"{mode}/a.csv"]
+    data = sites if mode.startswith("vertical") else [f"{mode}/a.csv"]
     assert invoke("predict", f"{mode}/run", *data, "-o", "scores.csv").code == 0
     return pd.read_csv("scores.csv")
 
@@ -34,12 +60,8 @@ def predict(mode):
 @pytest.mark.parametrize("mode", people.MODES)
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_a_stored_run_verifies_predicts_tracks_and_trains_on(here, version, mode):
-    with tarfile.open(STORED / f"format-{version}.tar.xz") as archive:
-        archive.extractall(here, filter="data")
+    assert_opens(version, mode)
     run = f"{mode}/run"
-    assert "is the model that was published" in invoke("verify", run).out
-    pd.testing.assert_frame_equal(predict(mode), pd.read_csv(f"{mode}/expected.csv"), atol=1e-5)
-    assert "models:/people/1" in invoke("track", run).out
     resume = ["run", f"{mode}/people.yaml", "--out", run, "--set=rounds=3", "--json"]
     if version == 1 and mode != "vertical":  # it was trained without secure aggregation
         assert "add the line privacy: {secure_aggregation: false}" in invoke(*resume).error
@@ -52,6 +74,11 @@ def test_a_stored_run_verifies_predicts_tracks_and_trains_on(here, version, mode
     assert summary["rounds"] == 3
     assert not any(site["rounds_absent"] for site in summary["sites"].values())
     assert "3 rounds form an unbroken chain" in invoke("verify", run).out
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_stored_model_verifies_predicts_and_tracks(here, kind):
+    assert_opens(2, kind)
 
 
 @pytest.mark.parametrize("finished", [True, False], ids=["finished", "unfinished"])
@@ -70,9 +97,9 @@ def test_a_stored_run_gives_its_best_model_to_start_from(here, finished):
 
 
 def test_a_model_of_a_later_format_is_refused_by_name(here):
-    (here / "fedloom.json").write_text('{"format": 2}')
+    (here / "fedloom.json").write_text('{"format": 3}')
     assert (
-        "has format 2, and this fedloom reads format 1"
+        "has format 3, and this fedloom reads up to 2"
         in invoke("predict", ".", "a", "-o", "b").error
     )
 
@@ -87,13 +114,12 @@ def store():
         contextlib.chdir(scratch),
         tarfile.open(STORED / f"format-{VERSION}.tar.xz", "x:xz") as archive,
     ):
-        for mode in people.MODES:
-            file = people.write(
-                Path(mode), mode, sites=people.sites(mode, people.population(300)), rounds=2
-            )
-            inline.train(loading.load(file), Path(mode, "run"))
-            predict(mode).to_csv(f"{mode}/expected.csv", index=False)
-            archive.add(mode, filter=anonymous)
+        modes = {mode: {"mode": mode, "sites": people.sites(mode, ROWS)} for mode in people.MODES}
+        for case, keys in (modes | KINDS).items():
+            file = people.write(Path(case), **{"sites": people.sites(table=ROWS)} | keys, rounds=2)
+            inline.train(loading.load(file), Path(case, "run"))
+            predict(case).to_csv(f"{case}/expected.csv", index=False)
+            archive.add(case, filter=anonymous)
 
 
 if __name__ == "__main__":

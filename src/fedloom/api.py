@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from fedloom.config import loading
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.errors import InputError
 from fedloom.models.card import find_model
 from fedloom.runners import embedded

@@ -103,9 +103,9 @@ def test_a_vector_of_any_length_travels_to_its_recipients_only(boxes, length):
 def test_a_later_format_is_named_as_such(commit):
     content, binding = commit
     with pytest.raises(
-        envelope.BrokenEnvelopeError, match="has format 2, and this fedloom reads format 1"
+        envelope.BrokenEnvelopeError, match="has format 3, and this fedloom reads up to 2"
     ):
-        envelope.verify(content[:7] + b"\2" + content[8:], binding, KEYS["a"].public)
+        envelope.verify(content[:7] + b"\3" + content[8:], binding, KEYS["a"].public)
 
 
 JSON = st.recursive(

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.integration
 PUBLISH_ON_CUE = """
 import sys
 from pathlib import Path
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.runners.folder import history_of
 from fedloom.tracking.tracker import Tracker
 import mlflow.store.tracking.sqlalchemy_store

@@ -1,6 +1,6 @@
 import pytest
 
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.tracking.tracker import Tracker
 from tests.tracking import trainings
 

@@ -7,7 +7,7 @@ import traceback
 
 import pytest
 
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.errors import InputError, TrackingError
 from fedloom.tracking import library, registry, sqlite
 from fedloom.tracking.tracker import Tracker

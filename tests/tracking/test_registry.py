@@ -1,6 +1,6 @@
 import pytest
 
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.errors import InputError
 from fedloom.models import card
 from fedloom.tracking import registry

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.errors import InputError
 from fedloom.tracking import registry
 from tests.support.web import hosting

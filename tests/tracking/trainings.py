@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedloom.config import loading
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.exchange.history import History
 from fedloom.runners import inline
 from fedloom.runners.folder import history_of

@@ -9,7 +9,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from fedloom import limits
-from fedloom.config.epsilon import Epsilon, Range, uncovered
+from fedloom.config import fitting
+from fedloom.config.blocks import Coordinator, Member, Mlflow, Privacy, Site
 from fedloom.config.files import FileFormat
 from fedloom.config.kubernetes import Kubernetes
 from fedloom.config.learning import OF_ONE_LABEL, Aggregation, Model, Recipe, Task, Training
@@ -22,73 +23,6 @@ from fedloom.names import COORDINATOR, listed
 from fedloom.storage import is_url
 
 ModeName = Literal["horizontal", "vertical", "hybrid"]
-OPT_OUT = "privacy: {secure_aggregation: false}"
-KEYED = "privacy: {matching: keyed}"
-_ROUTING_WEIGHTINGS = ("equal", "size", "contribution")
-
-
-class Member(Frozen):
-    key: str | None = None
-    kubernetes: Kubernetes = Field(default_factory=Kubernetes)
-
-
-class Coordinator(Member):
-    site: Name | None = None  # whose organisation also coordinates
-
-
-class Site(Member):
-    data: Source | None = None  # another organisation's copy of the file need not know it
-    ignore: Texts | None = None
-    columns: Texts | None = None
-    format: FileFormat | None = None
-    max_rows: PositiveInt | None = None
-    model: Model | None = None
-    weight: float | None = Field(None, ge=0.001, le=1)
-    # These three count only in the site's own copy of the file.
-    max_epsilon: float | None = Field(None, gt=0)
-    max_total_epsilon: float | None = Field(None, gt=0)
-    ledger: Text | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _expand(cls, value: Any) -> Any:
-        if isinstance(value, dict | Site):
-            return value
-        return {} if value is None else {"data": value}
-
-
-class Mlflow(Frozen):
-    uri: Text | None = None
-    experiment: Text | None = None
-    model: Text | None = None
-    alias: str | None = Field(None, pattern=r"^[\w-]+$")
-    require: dict[Text, float] = Field(default_factory=dict)  # the worst that may take the alias
-    trial: bool = False  # the run is logged, but its model is not registered
-    promote: bool = True  # False leaves the alias to the component `promote`
-
-    @model_validator(mode="after")
-    def _guards_an_alias(self) -> Self:
-        if self.require and not self.alias:
-            raise ValueError("require says which model may take the alias, so it needs alias")
-        return self
-
-    @field_validator("alias")
-    @classmethod
-    def _not_reserved(cls, alias: str | None) -> str | None:
-        if alias and (alias.lower() == "latest" or (alias[0] in "vV" and alias[1:].isdigit())):
-            raise ValueError("MLflow reserves the aliases latest, v1, v2 and so on")
-        return alias
-
-
-class Privacy(Frozen):
-    secure_aggregation: bool = True
-    min_sites: int | None = Field(None, ge=2, le=10)  # of real weight, in a secure sum
-    epsilon: Epsilon | None = None
-    delta: float = Field(1e-5, ge=1e-9, le=1e-3)
-    ranges: dict[Text, Range] = Field(default_factory=dict, max_length=limits.MAX_COLUMNS)
-    matching: Literal["private", "keyed"] = "private"
-    label_epsilon: float = Field(3.0, ge=0.01, le=100)  # of all asks of one site without labels
-    label_holders: Texts = ()  # if given, no other site may bring labels
 
 
 class Federation(Frozen):
@@ -197,93 +131,8 @@ class Federation(Frozen):
         return dict(sorted(sites.items()))
 
     @model_validator(mode="after")
-    def _epsilon_covers_all(self) -> Self:
-        if not self.is_private:
-            if self.privacy.ranges or self.privacy.delta != Privacy().delta:
-                raise ValueError("privacy.ranges and privacy.delta need privacy.epsilon")
-            return self
-        if keys := list(dict.fromkeys(uncovered(self))):
-            raise ValueError(f"privacy.epsilon does not cover {', '.join(keys)}")
-        if self.task == "classification" and not self.classes:
-            raise ValueError(
-                "privacy.epsilon needs classes, as in classes: [no, yes], since a name read from "
-                "the data could give a row away. To predict a number, set task: regression"
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _keys_fit_together(self) -> Self:
-        if self.uses_ids and self.id is None:
-            raise ValueError(f"mode: {self.mode} needs id, the column that identifies a person")
-        if self.id is not None and self.id == self.label:
-            raise ValueError("id and label name the same column")
-        if self.classes and (self.task == "regression" or len(self.classes) < 2):
-            raise ValueError("classes needs task: classification, and at least two of them")
-        if self.quorum is not None and self.quorum > len(self.sites):
-            raise ValueError(f"quorum is {self.quorum}, but there are {len(self.sites)} sites")
-        if self.training.correct_drift and self.aggregation.type != "mean":
-            raise ValueError("training.correct_drift needs aggregation: mean")
-        if self.sums_securely and self.aggregation.type not in ("mean", "fedadam", "custom"):
-            raise ValueError(
-                f"aggregation: {self.aggregation.type} needs each site's own update, which secure "
-                f"aggregation hides. If all sites agree to show theirs, add the line {OPT_OUT}"
-            )
-        if (least := self.privacy.min_sites or 0) > len(self.sites):
-            raise ValueError(f"privacy.min_sites is {least}, but there are {len(self.sites)} sites")
-        if self.model.type == "trees" and (keys := self._keys_of_networks()):
-            raise ValueError(f"model: trees has no use for {keys[0]}; its own keys go under model")
-        if self.model.class_weight and self.task == "regression":
-            raise ValueError("model.class_weight needs task: classification")
-        if strangers := [name for name in self.scores_to if name not in self.sites]:
-            raise ValueError(f"scores_to names {listed(strangers)}, which is not a site")
-        if unusable := [key for key, used in self._foreign_keys().items() if used]:
-            raise ValueError(f"mode: {self.mode} has no use for {', '.join(unusable)}")
-        return self
-
-    @model_validator(mode="after")
-    def _can_be_reported_on(self) -> Self:
-        asked = {
-            "threshold": self.threshold != Threshold(),
-            "report_by": self.report_by,
-            "folds": self.folds,
-        }
-        if asked["threshold"] and self.task != "classification":
-            raise ValueError("threshold needs task: classification")
-        asked["threshold"] = self.threshold.aim
-        for key in (key for key, used in asked.items() if used):
-            if not self.reports_in_full:
-                raise ValueError(f"{key} needs one label a row, and exact held-out scores")
-            if not self.validation:
-                raise ValueError(f"{key} needs held-out rows, but validation is 0")
-        if self.folds and self.start_from:
-            raise ValueError("folds would score rows that the model in start_from has trained on")
-        if own := [name for name in self.report_by if name in (self.label, self.id)]:
-            raise ValueError(f"report_by cannot take '{own[0]}', the label or the ID")
-        return self
-
-    @model_validator(mode="after")
-    def _suits_its_task(self) -> Self:
-        if self.labels and (self.label or len({*self.labels, self.id}) <= len(self.labels)):
-            raise ValueError("label lists a column twice, or the one that id names")
-        if self.personalise and not self.validation:
-            raise ValueError("personalise needs held-out rows to judge by, so validation over 0")
-        if self.personalise and self.threshold.aim:
-            raise ValueError("a threshold found for the shared model would not fit personalise's")
-        if self.training.local and self.mlflow.alias:
-            raise ValueError("with training.local, there is no shared model for mlflow.alias")
-        if self.labels and self.task == "classification" and not self.training.loss:
-            raise ValueError("several labels need task: multilabel, regression or survival")
-        if self.task == "survival" and (self.label or len(self.labels) not in (0, 2)):
-            raise ValueError("task: survival needs label: [TIME, EVENT]")
-        if self.task == "multilabel" and self.label:
-            raise ValueError("task: multilabel needs label to list two or more columns")
-        if self.task == "segmentation" and (self.label or self.labels):
-            raise ValueError(
-                "task: segmentation takes its masks from arrays or a loader, not label"
-            )
-        if not self.has_one_label and (obstacle := self.against_shaped_target):
-            what = "several labels" if self.task in OF_ONE_LABEL else f"task: {self.task}"
-            raise ValueError(f"{obstacle} needs one label a row, and cannot go with {what}")
+    def _fits_together(self) -> Self:
+        fitting.check(self)
         return self
 
     @property
@@ -308,61 +157,15 @@ class Federation(Frozen):
         }
         return next((key for key, given in keys.items() if given), None)
 
-    @model_validator(mode="after")
-    def _roles_fit(self) -> Self:
-        own = self.coordinator.site
-        if strangers := [name for name in self.privacy.label_holders if name not in self.sites]:
-            raise ValueError(f"label_holders names {listed(strangers)}, which is not a site")
-        if own is not None and own not in self.sites:
-            raise ValueError(f"coordinator.site names '{own}', which is not a site")
-        if own is not None and self.uses_ids and not self.matches_privately:
-            raise ValueError(
-                f"site '{own}' cannot coordinate under matching: keyed, since it could test any ID "
-                "against the other sites. Take that key out, or let a third party coordinate"
-            )
-        if self.matches_privately and len(self.sites) > limits.MAX_MATCHED_SITES:
-            raise ValueError(
-                f"private ID matching takes up to {limits.MAX_MATCHED_SITES} sites, and there are "
-                f"{len(self.sites)}. With a third party as coordinator, add the line {KEYED}"
-            )
-        return self
-
-    def _foreign_keys(self) -> dict[str, object]:
-        """The keys that belong to other modes, and whether each is set."""
-        foreign: dict[str, object] = {}
-        if self.uses_ids:
-            # These modes train on labels and row weights that a user's loss would not see.
-            foreign |= {"training.loss": self.training.loss, "training.fit": self.training.fit}
-            foreign |= {"training.local": self.training.local, "personalise": self.personalise}
-        if self.mode == "vertical":
-            return foreign | {
-                "model: trees": self.share_labels
-                and any(self.model_of(site).type == "trees" for site in self.sites),
-                "test": self.test is not None,
-                "keep_models": self.keep_models == "all",
-                "training.correct_drift": self.training.correct_drift,
-                "training.metrics": self.training.metrics,
-                "aggregation": self.aggregation.type != "mean",
-                f"weighting: {self.weighting}": self.weighting not in _ROUTING_WEIGHTINGS,
-            }
-        return foreign | {
-            "share_labels": self.share_labels,
-            "privacy.label_holders": self.privacy.label_holders,
-            "privacy.label_epsilon": self.privacy.label_epsilon != Privacy().label_epsilon,
-            "share_models": self.share_models is not None,
-            "scores_to": self.scores_to,
-            "a site's model": any(site.model for site in self.sites.values()),
-            "a site's weight": any(site.weight for site in self.sites.values()),
-        }
-
-    def _keys_of_networks(self) -> list[str]:
+    @property
+    def keys_of_networks(self) -> list[str]:
         named = [f"training.{key}" for key, value in self.training if value is not None]
         return named + [f"aggregation: {self.aggregation.type}"] * (self.aggregation.type != "mean")
 
     @property
     def suits_trees(self) -> bool:
         """Whether no key but `model` speaks against them."""
-        return self.has_global_model and self.has_one_label and not self._keys_of_networks()
+        return self.has_global_model and self.has_one_label and not self.keys_of_networks
 
     @property
     def may_grow_trees(self) -> bool:

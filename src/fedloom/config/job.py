@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from fedloom.config import hooks
-from fedloom.config.federation import Federation, Privacy
+from fedloom.config.blocks import Privacy
+from fedloom.config.federation import Federation
 from fedloom.config.values import is_hook
 
 Settings = dict[str, str]  # flat, with dotted keys

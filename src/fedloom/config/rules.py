@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fedloom.config import hooks
-from fedloom.config.federation import OPT_OUT, Federation
+from fedloom.config.blocks import OPT_OUT
+from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 from fedloom.methods.weighting import Rating, Round
 

@@ -25,7 +25,7 @@ from fedloom.exchange.keys import SIGNATURE_BYTES, PrivateKey, PublicKey
 from fedloom.frozen import Frozen
 
 MAGIC = b"FEDLOOM"
-VERSION = 1
+VERSION = 2  # format 1 is a part of it: each field that was added has a default
 CHUNK_BYTES = 16 * 2**20
 MAX_SEALED_CHUNK_BYTES = CHUNK_BYTES + 2**16
 _HEADER_AT = len(MAGIC) + 1 + 4
@@ -137,8 +137,8 @@ def verify(commit: bytes, expected: Binding, sender: PublicKey) -> Verified:
 def _checked(commit: bytes, expected: Binding, sender: PublicKey) -> Verified:
     if not commit.startswith(MAGIC) or len(commit) < _HEADER_AT + SIGNATURE_BYTES:
         raise BrokenEnvelopeError("is not a fedloom message")
-    if (version := commit[len(MAGIC)]) != VERSION:
-        raise BrokenEnvelopeError(f"has format {version}, and this fedloom reads format {VERSION}")
+    if not 1 <= (version := commit[len(MAGIC)]) <= VERSION:
+        raise BrokenEnvelopeError(f"has format {version}, and this fedloom reads up to {VERSION}")
     signed, signature = commit[:-SIGNATURE_BYTES], commit[-SIGNATURE_BYTES:]
     if not sender.signed(signed, signature):
         raise BrokenEnvelopeError(f"was changed, or is not signed by '{expected.sender}'")

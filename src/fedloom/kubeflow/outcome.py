@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fedloom import files
-from fedloom.config.federation import Federation, Mlflow
+from fedloom.config.blocks import Mlflow
+from fedloom.config.federation import Federation
 from fedloom.errors import FedloomError, InputError, TrackingError
 from fedloom.kubeflow.backend import Backend, Json
 from fedloom.kubeflow.following import Ending, Follower

@@ -67,7 +67,8 @@ def bounded(residuals: Array, classes: int) -> Array:
     if classes:
         return residuals if classes == 2 else residuals / math.sqrt(2)
     reach = _CLIP * math.sqrt(np.mean(residuals**2)) or 1.0
-    return residuals.clip(-reach, reach) / (2 * reach)
+    result: Array = residuals.clip(-reach, reach) / (2 * reach)
+    return result
 
 
 def noise_deviation(mu: float) -> float:

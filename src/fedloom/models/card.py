@@ -26,7 +26,7 @@ from fedloom.names import slug
 CARD = "fedloom.json"
 RUN_MARKER = "run.json"  # in a run folder, written each time that its training starts
 SITES = "site-models"  # in a run folder, where each site has its own model
-FORMAT = 1
+FORMAT = 2
 GLOBAL = "global"  # the name of the only part, outside vertical mode
 
 
@@ -123,10 +123,8 @@ def read_card(folder: Path) -> ModelCard:
     file = folder / CARD
     try:
         content = file.read_bytes()
-        if (version := from_json(content)["format"]) != FORMAT:
-            raise InputError(
-                f"{file} has format {version}, and this fedloom reads format {FORMAT}."
-            )
+        if not 1 <= (version := from_json(content)["format"]) <= FORMAT:
+            raise InputError(f"{file} has format {version}, and this fedloom reads up to {FORMAT}.")
         return ModelCard.model_validate_json(content)
     except OSError as error:
         raise InputError(f"{folder} holds no fedloom model: {error.strerror}: {file}.") from None

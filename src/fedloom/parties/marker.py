@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from fedloom.config import loading
 from fedloom.errors import InputError
 from fedloom.frozen import Frozen
-from fedloom.models.card import RUN_MARKER
+from fedloom.models.card import FORMAT, RUN_MARKER
 from fedloom.parties.party import Party, join
 
 
 class Marker(Frozen):
-    format: int = 1
+    format: int = Field(FORMAT, ge=1, le=FORMAT)
     training_id: str
     party: str
     own_keys: bool  # they are in the folder, under keys/

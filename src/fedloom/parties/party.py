@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from fedloom import protocol
 from fedloom.config import job as jobs
-from fedloom.config.federation import KEYED, OPT_OUT, Federation
+from fedloom.config.blocks import KEYED, OPT_OUT
+from fedloom.config.federation import Federation
 from fedloom.data.schema import Features
 from fedloom.errors import ChangedError, FedloomError, InputError
 from fedloom.exchange import keyring

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.errors import InputError
 from fedloom.tracking import library
 from fedloom.tracking.connection import Connection, tolerating

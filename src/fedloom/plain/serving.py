@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.errors import InputError
 from fedloom.plain.artifacts import Artifact
 from fedloom.plain.model import checked

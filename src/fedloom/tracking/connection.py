@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.errors import FedloomError, InputError, TrackingError
 from fedloom.tracking import library, sqlite
 

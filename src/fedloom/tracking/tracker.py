@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import safetensors.numpy
 
-from fedloom.config.federation import Mlflow
+from fedloom.config.blocks import Mlflow
 from fedloom.errors import InputError, TrackingError
 from fedloom.exchange.history import History
 from fedloom.files import saving_results, write_text

@@ -74,7 +74,7 @@ class Line:
         """From the sum of the sites' answers. The blend is the best one of the round before."""
         losses, weight, terms = np.split(total, [len(SHARES), len(SHARES) + 1])
         # In round 1 all blends are alike, and one step of Newton's beats the trees' stumps.
-        best = np.argmin(losses.astype(np.float32)) if len(forest.line) else -1
+        best = int(np.argmin(losses.astype(np.float32))) if len(forest.line) else -1
         forest = replace(forest, share=SHARES[[best]])
         if not len(terms):
             return forest, directions
@@ -154,7 +154,7 @@ def _middles(column: Column, edges: Floats) -> Floats:
     # A bin that reaches over a gap has its rows at the inner end.
     reach = np.minimum((high - low) / 2, 1)
     middles = np.where(np.abs(low) < np.abs(high), low + reach, high - reach)
-    middles = middles.astype(np.float32).astype(np.float64)
+    middles = middles.astype(np.float32)
     middles[np.abs(middles) > (column.reach or np.inf)] = np.nan
     middles[edges.searchsorted(column.sentinels)] = np.nan
-    return middles
+    return np.asarray(middles, np.float64)

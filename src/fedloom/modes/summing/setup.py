@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from fedloom.config.federation import OPT_OUT
+from fedloom.config.blocks import OPT_OUT
 from fedloom.data.schema import FeatureProfile, TargetProfile, comparison, sums
 from fedloom.data.schema.sums import Sums
 from fedloom.errors import InputError, VerificationError
