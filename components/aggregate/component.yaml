@@ -40,7 +40,7 @@ deploymentSpec:
           \ *\n\ndef aggregate(training: Input[Artifact], round: int) -> None:\n \
           \   from fedloom.components import pod\n\n    pod.coordinate(\"aggregate\"\
           , training, round)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: aggregate
 root:

@@ -49,7 +49,7 @@ deploymentSpec:
           \ *\n\ndef answer(training: Input[Artifact], site: str, round: int, data:\
           \ Input[Dataset] = None) -> None:\n    from fedloom.components import pod\n\
           \n    pod.contribute(\"answer\", training, site, round, data)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: answer
 root:

@@ -46,7 +46,7 @@ deploymentSpec:
           \ *\n\ndef evaluate(training: Input[Artifact], site: str, data: Input[Dataset]\
           \ = None) -> None:\n    from fedloom.components import pod\n\n    pod.contribute(\"\
           evaluate\", training, site, data=data)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: evaluate
 root:

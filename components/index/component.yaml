@@ -35,7 +35,7 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef index(training: Input[Artifact]) -> None:\n    from fedloom.components\
           \ import pod\n\n    pod.coordinate(\"index\", training)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: index
 root:

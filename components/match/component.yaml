@@ -40,7 +40,7 @@ deploymentSpec:
           \ *\n\ndef match(training: Input[Artifact], site: str) -> None:\n    from\
           \ fedloom.components import pod\n\n    pod.contribute(\"match\", training,\
           \ site)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: match
 root:

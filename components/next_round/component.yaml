@@ -41,7 +41,7 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef next_round(training: Input[Artifact]) -> int:\n    from fedloom.components\
           \ import pod\n\n    return pod.next_round(training)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: next-round
 root:

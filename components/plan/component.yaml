@@ -58,7 +58,7 @@ deploymentSpec:
           \    training_id: str = \"\",\n    run_id: str = \"\",\n    key_folder:\
           \ str = \"\",\n) -> None:\n    from fedloom.components import pod\n\n  \
           \  pod.plan(federation, training_id, run_id, training, key_folder)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: plan
 root:

@@ -74,7 +74,7 @@ deploymentSpec:
           \ import pod\n    from fedloom.components.outputs import Outputs\n\n   \
           \ pod.publish(training, Outputs(model, model_uri, summary, metrics, report,\
           \ weights, trust))\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: publish
 root:

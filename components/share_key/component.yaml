@@ -40,7 +40,7 @@ deploymentSpec:
           \ *\n\ndef share_key(training: Input[Artifact], site: str) -> None:\n  \
           \  from fedloom.components import pod\n\n    pod.contribute(\"share_key\"\
           , training, site)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: share-key
 root:

@@ -61,7 +61,7 @@ deploymentSpec:
           \    from fedloom.components import pod\n    from fedloom.components.outputs\
           \ import RoundOutputs\n\n    return pod.weigh(training, round, RoundOutputs(weights,\
           \ trust, metrics))\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: weigh
 root:

@@ -83,7 +83,7 @@ deploymentSpec:
           \ import RunLog\n\n    with keyless():\n        run = RunLog(mlflow_run,\
           \ mlflow_uri)\n        aggregate(updates, model, weights, shares, aggregation,\
           \ new_model=new_model, run=run)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: aggregate-updates
 root:

@@ -65,7 +65,7 @@ deploymentSpec:
           \ import serving\n\n    with keyless():\n        promoted, holder = serving.promote(summary,\
           \ alias, force, mlflow_uri)\n        Path(model_uri).write_text(holder,\
           \ encoding=\"utf-8\")\n        return promoted\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: promote
 root:

@@ -94,7 +94,7 @@ deploymentSpec:
           \            datasets,\n            keys,\n            samples=samples,\n\
           \            occurrences=occurrences,\n            overlap=overlap,\n  \
           \          model=model,\n            run=run,\n        )\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: register-ids
 root:

@@ -76,7 +76,7 @@ deploymentSpec:
           \ fedloom.plain.samples import route\n\n    with keyless():\n        run\
           \ = RunLog(mlflow_run, mlflow_uri)\n        route(gradients, samples, weights,\
           \ shares, routed=routed, run=run)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: route-gradients
 root:

@@ -68,7 +68,7 @@ deploymentSpec:
           \    from fedloom.kubeflow.tasks import keyless\n    from fedloom.plain\
           \ import serving\n\n    with keyless():\n        serving.score(data, model,\
           \ model_uri, format or {}, mlflow_uri, predictions=predictions)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: score-batch
 root:

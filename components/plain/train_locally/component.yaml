@@ -112,7 +112,7 @@ deploymentSpec:
           \ mlflow_uri)\n        made = {\"update\": update, \"evidence\": evidence,\
           \ \"gradients\": gradients, \"metrics\": metrics}\n        train(data, model,\
           \ site, keys, samples=samples, routed=routed, run=run, **made)\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: train-locally
 root:

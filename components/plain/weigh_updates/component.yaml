@@ -117,7 +117,7 @@ deploymentSpec:
           \        rated = weigh(updates, evidence, model, previous, weighting, run=run,\
           \ **made)\n        return RoundOutputs(shares, trust, metrics).fill(rated.shares,\
           \ {\"round\": rated.round})\n\n"
-        image: localhost/fedloom:0.1.0
+        image: localhost/fedloom:0.2.0
 pipelineInfo:
   name: weigh-updates
 root:
