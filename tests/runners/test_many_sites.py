@@ -33,5 +33,6 @@ def test_past_the_limit_no_table_of_site_by_site_is_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_PAIRED_SITES", 2)
     summary, history = trained("unpaired")
     assert not history.mean_influence() and not summary.overlap.shared
-    assert (summary.model_hash, summary.sites) == (paired.model_hash, paired.sites)
+    sites = {name: x.model_copy(update={"shared_ids": {}}) for name, x in paired.sites.items()}
+    assert (summary.model_hash, summary.sites) == (paired.model_hash, sites)
     assert 'id="influence"' not in report.render(history)

@@ -97,7 +97,8 @@ def test_a_fault_before_and_after_every_write_loses_nothing(tmp_path, monkeypatc
                     assert Tracking(coordinator).catch_up()
     assert stops == len(fired) > 80
     committed = {path.split("/")[-2] for _, _, path in fired if "/commits/" in path}
-    assert committed == {"record", "turn", *protocol.plan(federation).training} - {"next_round"}
+    silent = {"next_round", "answer"}  # only a site without labels answers
+    assert committed == {"record", "turn", *protocol.plan(federation).training} - silent
     assert_as_unbroken(summary, federation, tmp_path)
 
 
