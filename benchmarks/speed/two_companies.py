@@ -22,7 +22,7 @@ import numpy as np
 import fedloom
 from benchmarks.common import heading, row, sized
 from benchmarks.speed import federations
-from benchmarks.speed.measuring import FEDLOOM, own_peak, process, process_seconds, seconds
+from benchmarks.speed.measuring import FEDLOOM, own_peak, process, seconds
 from fedloom.config import loading
 from fedloom.exchange import keyring
 from fedloom.runners import inline
@@ -114,7 +114,7 @@ def scoring(folder: Path) -> None:
             row("One ID, from Python: the first", times[0])
             row("One ID, from Python: later", statistics.median(times[1:]))
             commands = ([*site, "bank", f"--score={n}", f"--data={one}"] for n in range(5))
-            cold = statistics.median(process_seconds(x, folder, 1) for x in commands)
+            cold = statistics.median(process(x, folder, os.environ).seconds for x in commands)
             row("One ID, as a command of its own", cold)
             row(f"{min(ids, 10_000):,} IDs, from Python", seconds(lambda: bank.score(many)))
         finally:
