@@ -145,8 +145,8 @@ def _of_rows(site: str, table: pd.DataFrame, ids: Any, what: str) -> pd.DataFram
             f"{party_title(site)} has rows that are not under its name in the {what}. "
             "Give register_ids the same Dataset, with the same site name and ID column."
         )
-    table: pd.DataFrame = table.iloc[places]
-    return table
+    rows: pd.DataFrame = table.iloc[places]
+    return rows
 
 
 def _columns(targets: Any) -> list[str]:
