@@ -107,12 +107,21 @@ def test_the_report_fits_draws_its_charts_and_asks_for_nothing(ward, page):
     for title in ("Loss by round", "ROC", "Precision and recall", "Calibration"):
         line = page.get_by_role("img", name=title).locator(".series path").first
         assert line.bounding_box()["width"] > 150
-    bars = page.get_by_role("img", name="Effect of age").locator("i")
-    assert bars.first.bounding_box()["y"] > bars.last.bounding_box()["y"] + 20
+    bars = page.locator("#columns figure", has_text="age").locator("i")
+    young, old = bars.first.bounding_box(), bars.last.bounding_box()
+    assert young["width"] > 20 and young["x"] + young["width"] < old["x"] + 2
     assert page.locator("#sites").get_by_text("Its labels contradict").count() == len(SUSPECTS)
     names = page.locator("#weights .heatmap").first.locator("tr + tr th").all_inner_texts()
     assert sorted(names) == ward.history.sites
     assert requests == [address]
+
+
+def test_the_effect_of_a_column_in_trees_is_drawn_in_steps(page, tmp_path):
+    train(tmp_path, **people.keys(model="trees"))
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.evaluate(CUT_OFF) == []
+    bars = page.get_by_role("img", name="Effect of age").locator("i")
+    assert bars.first.bounding_box()["y"] > bars.last.bounding_box()["y"] + 20
 
 
 def test_the_printed_link_opens_the_run_with_its_report(published, ward, page, capsys):

@@ -91,7 +91,7 @@ def test_a_model_registered_in_a_local_store_outlasts_a_power_cut(tmp_path):
         summary = Tracking(inline.walk(Stepper(federation, disk / "run").run)).finish()
         cut = after_a_power_cut(image, disk, tmp_path / "cut.img")
     with mounted(tmp_path / "later", "-o", "loop", cut) as disk:
-        [registered] = disk.glob("mlruns/*/*/artifacts/models/*")
+        [registered] = disk.glob("mlruns/*/models/*/artifacts")
         for model in (registered, disk / "run/model"):
             assert (
                 mlflow.pyfunc.load_model(model).metadata.metadata["model_hash"]
