@@ -90,6 +90,20 @@ def test_an_inverted_regression_target_is_found():
     assert trust(rated.relabelled(sites, ["s03"], lambda y: -y), classes=0) == [1, 1, 1, 0]
 
 
+def test_mostly_random_targets_that_escape_doubt_are_not_said_to_help():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(20_000, 10)).astype(np.float32)
+    y = 0.7 * x[:, 0] + 0.7 * x[:, 1]
+    ranges = np.array_split(np.argsort(y + 0.3 * rng.normal(size=len(y))), 4)
+    sites = {f"s{k}": (x[part], y[part]) for k, part in enumerate(ranges)}
+    own = rng.choice(len(y), 5000, replace=False)
+    own = own[np.argsort(y[own] + rng.normal(size=5000))][2500:]
+    sites["t"] = x[own], np.where(rng.random(len(own)) < 0.12, y[own], rng.permutation(y[own]))
+    found = rated.assess(rated.weigh(rated.uploads(sites, 0), 0))
+    assert [site.standing for site in found.values()] == ["helps"] * 4 + ["unsure"]
+    assert "only faintly" in found["t"].verdict
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("fault", [lambda y: 9 - y, lambda y: (y + 1) % 10], ids=["flip", "shift"])
 def test_four_of_ten_that_agree_on_wrong_labels_are_outvoted_under_skew(fault, seed):

@@ -64,6 +64,7 @@ def check(evidence: Arrays, outputs: int) -> LabelCheck:
         Finding.OPPOSED: opposed < SUSPECT,
         Finding.SWAPPED: np.isin(np.arange(sites), swapped[:, 0]),
         Finding.NOISY: noisy < SUSPECT,
+        Finding.FAINT: helping & (score < _UNRELATED),
         Finding.HELPS: helping,
         Finding.TOO_DIFFERENT: outlandish | (agreement.strangeness > 1) & (agreement.error < 0.25),
     }

@@ -47,3 +47,4 @@ class Finding(IntEnum):
     OPPOSED = 6
     SWAPPED = 7
     BAD_UPDATES = 8
+    FAINT = 9

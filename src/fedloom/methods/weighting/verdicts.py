@@ -28,6 +28,7 @@ class Assessment:
 
 _VERDICTS: dict[int, tuple[Standing, str]] = {
     Finding.HELPS: ("helps", "Its labels agree with the other sites'"),
+    Finding.FAINT: ("unsure", "Its labels agree only faintly with the other sites'"),
     Finding.TOO_LITTLE: ("unsure", "There is too little data to tell whether it helps"),
     Finding.TOO_DIFFERENT: (
         "unsure",
