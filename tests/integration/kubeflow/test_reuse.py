@@ -39,12 +39,6 @@ def test_components_wired_by_hand_with_a_step_inside_the_round(company, image):
     run = run_example("by_hand.py", file, company, image)
 
     assert run.summary()["best_round"] == 1
-    names = [name for name, _ in run.tasks]
-    assert names[names.index("weigh") :][:5] == [
-        "weigh",
-        "approve",
-        "mask-3",
-        "mask-4",
-        "aggregate",
-    ]
+    names = [name.split("-")[0] for name, _ in run.tasks]  # sites take their turns in any order
+    assert names[names.index("weigh") :][:5] == ["weigh", "approve", "mask", "mask", "aggregate"]
     assert "Round 1 is approved." in run.log
