@@ -1,5 +1,5 @@
-# Any image with Python 3.11 or newer and its venv module will do as the base.
-ARG BASE_IMAGE=docker.io/library/python:3.11-slim
+# Any image with Python 3.14 or newer and its venv module will do as the base.
+ARG BASE_IMAGE=docker.io/library/python:3.14-slim
 
 # The dependencies as a file of their own, so that only a change in them installs them again.
 FROM ${BASE_IMAGE} AS requirements

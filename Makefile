@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# TenSEAL has no build for Python 3.15 yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # TORCH=cpu takes PyTorch without CUDA. Nothing else comes from its index.

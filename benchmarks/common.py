@@ -2,16 +2,13 @@
 
 import argparse
 import os
-from typing import TypeVar
 
 from fedloom import threads
-
-T = TypeVar("T")
 
 SMALL = bool(os.environ.get("BENCHMARK_SMALL"))
 
 
-def sized(full: T, small: T) -> T:
+def sized[T](full: T, small: T) -> T:
     """With BENCHMARK_SMALL=1, a benchmark only shows that it runs. Its figures mean nothing."""
     return small if SMALL else full
 

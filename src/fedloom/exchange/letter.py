@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -19,20 +19,18 @@ from fedloom.exchange.keys import PrivateKey
 from fedloom.exchange.store import Store
 from fedloom.frozen import Frozen
 
-M = TypeVar("M", bound=Frozen)
-N = TypeVar("N", bound=Frozen)
 Arrays = dict[str, NDArray[Any]]
 SLICE = 2**21  # values of a vector in each chunk
 
 
-class Body(Frozen, Generic[M]):
+class Body[M: Frozen](Frozen):
     at: float = Field(ge=0, le=1e11)  # on the sender's clock
     seconds: float = Field(ge=0, le=1e9)  # that the step took
     message: M
 
 
 @cache
-def body_of(kind: type[M]) -> type[Body[M]]:
+def body_of[M: Frozen](kind: type[M]) -> type[Body[M]]:
     """pydantic keeps these classes only weakly, and each takes a millisecond to make."""
     return Body[kind]  # type: ignore[valid-type]
 
@@ -102,7 +100,7 @@ class Payloads:
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
             raise self.malformed(f"its {payload} is not a set of arrays") from None
 
-    def attached(self, payload: str, kind: type[N]) -> N:
+    def attached[N: Frozen](self, payload: str, kind: type[N]) -> N:
         """A message that has other recipients than the body."""
         content = self._content(payload, limits.MAX_COMMIT_BYTES)
         with blaming(self._store, self.address.path):
@@ -158,7 +156,7 @@ class Payloads:
         return self._keys[audience]
 
 
-class Letter(Payloads, Generic[M]):
+class Letter[M: Frozen](Payloads):
     def __init__(
         self,
         store: Store,

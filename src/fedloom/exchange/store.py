@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 
@@ -13,7 +12,6 @@ from fedloom.exchange.bucket import Bucket
 from fedloom.exchange.folder import Folder
 from fedloom.storage import first_line, is_url
 
-T = TypeVar("T")
 PAUSES = (0.2, 1.0, 5.0, 20.0)  # seconds before each retry
 # obstore gives these no type of their own, and a refusal none when it is of a listing.
 _LASTING = (
@@ -82,7 +80,7 @@ class Store:
 
         self._try("delete", path, attempt)
 
-    def _try(self, verb: str, path: str, action: Callable[[], T]) -> T:
+    def _try[T](self, verb: str, path: str, action: Callable[[], T]) -> T:
         pauses = iter(PAUSES)
         while True:
             try:

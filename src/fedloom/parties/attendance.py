@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 from fedloom.concurrency import overlapped
 from fedloom.errors import ChangedError, FedloomError, VerificationError
@@ -17,8 +16,6 @@ from fedloom.parties.party import Party
 from fedloom.protocol import Post, Step
 
 log = logging.getLogger("fedloom")
-S = TypeVar("S", bound=Scored)
-T = TypeVar("T")
 
 
 class QuorumError(FedloomError):
@@ -34,7 +31,7 @@ class LostError(FedloomError):
 
 
 @dataclass
-class Attendance(Generic[S, T]):
+class Attendance[S: Scored, T]:
     letters: dict[str, Letter[S]] = field(default_factory=dict)
     findings: dict[str, T] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
@@ -49,7 +46,7 @@ def excuse(party: Party, step: str, turn: Turn, failure: Failure) -> None:
     party.box.draft(note.step, note.round, note.attempt).commit(failure, [COORDINATOR])
 
 
-def take(
+def take[S: Scored, T](
     party: Party, step: str, turn: Turn, kind: type[S], inspect: Callable[[Letter[S]], T]
 ) -> Attendance[S, T]:
     """`inspect` raises VerificationError to leave a site out."""
@@ -140,7 +137,7 @@ def _lost_before(party: Party, turn: Turn) -> dict[str, str]:
     return party.box.read(address, Void).message.lost
 
 
-def check_tally(party: Party, letter: Letter[S], tally: Tally | None) -> None:
+def check_tally[S: Scored](party: Party, letter: Letter[S], tally: Tally | None) -> None:
     if tally is None:
         return
     shaped = party.index.target.fits(tally)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fedloom import protocol
 from fedloom.config import job as jobs
@@ -24,7 +24,6 @@ from fedloom.names import COORDINATOR, party_title, payload_for, segment
 from fedloom.privacy.gate import Gate
 from fedloom.protocol import Post
 
-T = TypeVar("T")
 SETUP = Turn(number=0, round=0)
 
 
@@ -167,7 +166,7 @@ class Party(Role):
         return turn
 
 
-def remembered(make: Callable[[Party], T]) -> Callable[[Party], T]:
+def remembered[T](make: Callable[[Party], T]) -> Callable[[Party], T]:
     """Saves a long-lived party from doing the same work again. No result depends on it."""
 
     @wraps(make)

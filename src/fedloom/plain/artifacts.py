@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import safetensors.numpy
@@ -14,8 +14,6 @@ from fedloom.config.values import checked_name
 from fedloom.errors import InputError
 from fedloom.frozen import Frozen
 
-T = TypeVar("T")
-H = TypeVar("H", bound=Frozen)
 Tensors = dict[str, NDArray[Any]]
 HEADER = "fedloom"  # its key in a safetensors file's metadata
 
@@ -41,7 +39,7 @@ def site_of(artifact: Artifact) -> str | None:
     return None if given is None else site_name(given)
 
 
-def by_site(named: Iterable[tuple[str | None, T]], what: str) -> dict[str, T]:
+def by_site[T](named: Iterable[tuple[str | None, T]], what: str) -> dict[str, T]:
     """In the order of the names, since KFP promises none for a list."""
     found: dict[str, T] = {}
     for site, value in named:
@@ -69,7 +67,7 @@ def write_arrays(path: str, arrays: Mapping[str, Any], header: Frozen) -> None:
     safetensors.numpy.save_file(dense, path, {HEADER: header.model_dump_json()})
 
 
-def read_arrays(path: str, kind: type[H], what: str) -> tuple[Tensors, H]:
+def read_arrays[H: Frozen](path: str, kind: type[H], what: str) -> tuple[Tensors, H]:
     try:
         with safetensors.safe_open(path, "np") as file:
             header = kind.model_validate_json((file.metadata() or {}).get(HEADER, ""))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import safetensors.numpy
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
     from fedloom.tracking.run import Run
 
-T = TypeVar("T")
 
 _TRAINING = "fedloom.training_id"
 _LOST_A_RACE = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "BAD_REQUEST")
@@ -145,7 +144,7 @@ class Tracker:
         except InputError as error:
             raise TrackingError(error.public) from None
 
-    def _update(self, history: History, finish: "Callable[[MlflowClient, Run], T]") -> T:
+    def _update[T](self, history: History, finish: "Callable[[MlflowClient, Run], T]") -> T:
         def attempt(client: "MlflowClient") -> T:
             # After a failure, MLflow is asked again what it holds.
             run = self._runs.pop(history.opening.nonce, None) or self._open_run(client, history)

@@ -4,7 +4,7 @@ Under `privacy.epsilon` it is a sum with noise, in `modes/private/`.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
@@ -30,8 +30,6 @@ from fedloom.methods.weighting.evidence import Arrays
 from fedloom.modes.summing import plain, secure
 from fedloom.parties.party import Party
 from fedloom.parties.start import Agreed
-
-S = TypeVar("S", bound=Scored)
 
 
 class Summing(Protocol):

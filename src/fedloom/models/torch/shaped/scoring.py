@@ -27,7 +27,7 @@ def batch_size(shaped: Shaped) -> int:
 
 def passes(
     network: ShapedNetwork, examples: Examples, batches: Sequence[Tensor] | None = None
-) -> Generator[tuple[Any, Any], None, None]:
+) -> Generator[tuple[Any, Any]]:
     """What the model returns for each batch, and the targets."""
     network.module.eval()
     with replaced(copies(network.tensors()[1].values())):  # some layers learn even while scoring
