@@ -10,8 +10,9 @@ from fedloom.exchange.address import Address, PayloadName, parse_chunk_name, pre
 from fedloom.exchange.draft import Admit, Draft
 from fedloom.exchange.envelope import Binding, Verified
 from fedloom.exchange.keys import PrivateKey, PublicKey
-from fedloom.exchange.letter import Letter, M, Payloads, blaming
+from fedloom.exchange.letter import Letter, Payloads, blaming
 from fedloom.exchange.store import Store
+from fedloom.frozen import Frozen
 from fedloom.names import COORDINATOR, party_title
 from fedloom.protocol import Step
 
@@ -68,7 +69,7 @@ class Mailbox:
         with blaming(self.store, address.path):
             return envelope.verify(bytes(content), expected, self._directory[address.sender])
 
-    def find(self, address: Address, kind: type[M]) -> Letter[M] | None:
+    def find[M: Frozen](self, address: Address, kind: type[M]) -> Letter[M] | None:
         """Always reads the file, but opens it again only if it differs from the last time."""
         commit = self.verified(address)
         if commit is None:
@@ -80,7 +81,7 @@ class Mailbox:
             self._last_opened[slot] = seen, letter
         return letter
 
-    def read(self, address: Address, kind: type[M]) -> Letter[M]:
+    def read[M: Frozen](self, address: Address, kind: type[M]) -> Letter[M]:
         letter = self.find(address, kind)
         if letter is None:
             raise self._missing(address)

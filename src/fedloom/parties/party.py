@@ -16,10 +16,11 @@ from fedloom.errors import ChangedError, FedloomError, InputError
 from fedloom.exchange import keyring
 from fedloom.exchange.address import Address
 from fedloom.exchange.history import INDEX
-from fedloom.exchange.letter import Letter, M
+from fedloom.exchange.letter import Letter
 from fedloom.exchange.mailbox import OPENING, Mailbox
 from fedloom.exchange.messages import Index, Layout, Opening, StartingPart, Turn
 from fedloom.exchange.store import Store
+from fedloom.frozen import Frozen
 from fedloom.names import COORDINATOR, party_title, payload_for, segment
 from fedloom.privacy.gate import Gate
 from fedloom.protocol import Post
@@ -108,7 +109,7 @@ class Party(Role):
     def has_done(self, step: str, round: int = 0) -> bool:
         return self.box.verified(Address(self.name, step, round)) is not None
 
-    def from_coordinator(self, step: str, round: int, kind: type[M]) -> Letter[M]:
+    def from_coordinator[M: Frozen](self, step: str, round: int, kind: type[M]) -> Letter[M]:
         return self.box.read(Address(COORDINATOR, step, round), kind)
 
     def check_job(self) -> None:

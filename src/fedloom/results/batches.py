@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from fedloom.exchange.address import Address
-from fedloom.exchange.letter import Letter, M
+from fedloom.exchange.letter import Letter
 from fedloom.exchange.messages import Collected, Reply
+from fedloom.frozen import Frozen
 from fedloom.names import COORDINATOR, listed, payload_for
 from fedloom.parties.party import Party
 from fedloom.protocol import Step
@@ -36,7 +37,7 @@ def described(party: Party) -> list[str]:
     ]
 
 
-def _letters(party: Party, sender: str, step: str, kind: type[M]) -> Iterator[Letter[M]]:
+def _letters[M: Frozen](party: Party, sender: str, step: str, kind: type[M]) -> Iterator[Letter[M]]:
     for name in party.box.store.names(Address(sender, step).folder):
         round, _, batch = name.partition(".")
         if round.isdecimal() and batch:
