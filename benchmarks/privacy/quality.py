@@ -162,7 +162,7 @@ def step() -> None:
     target, steps = Target(task="classification", classes=tuple("0123456789")), sized(16, 2)
 
     def ours(module: nn.Module) -> None:
-        module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]  # as `build` does
+        module.to(memory_format=torch.channels_last)  # as `build` does
         plan = sampling.Sampling(
             1 / 16, steps, 1, len(y) / 16, 1, 1, Recipe(momentum=None, clip=0), 1
         )

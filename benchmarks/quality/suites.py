@@ -221,7 +221,7 @@ def _swap_named(seed: int, alpha: float | None) -> Figures:
     right = {"site000": (tuple(map(str, pair)),)}
     held = min(np.sum(trial.sites["site000"][1] == label) for label in pair)
     return {
-        "runs with 15 rows of both": held >= 15,
+        "runs with 15 rows of both": bool(held >= 15),
         "runs naming it": named == right,
         "runs naming another": named not in ({}, right),
         "runs accusing": _accuses(rated, trial),

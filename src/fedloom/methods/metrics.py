@@ -79,14 +79,15 @@ def row_losses(scores: Array, labels: Array, classes: int) -> Array:
     """The log loss, or half the squared error."""
     if not classes:
         return (scores[:, 0].astype(np.float64) - labels) ** 2 / 2
-    return -log_probabilities(scores)[np.arange(len(labels)), labels.astype(np.int64)]
+    losses: Array = -log_probabilities(scores)[np.arange(len(labels)), labels.astype(np.int64)]
+    return losses
 
 
 def as_targets(labels: Array, classes: int) -> Array:
     """Class indices as one-hot rows; binary labels and values as one column."""
     if classes <= 2:
         return np.asarray(labels, np.float64).reshape(-1, 1)
-    return (labels[:, None] == np.arange(classes)).astype(np.float64)  # type: ignore[no-any-return]
+    return (labels[:, None] == np.arange(classes)).astype(np.float64)
 
 
 def tally(

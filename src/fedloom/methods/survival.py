@@ -55,7 +55,7 @@ def as_classes(inputs: Array, times: Array, events: Array) -> tuple[Array, Array
     if min(map(len, groups)) < MIN_ROWS:  # through the centre, each class would show the other
         return inputs[:0], np.zeros(0)
     variances = inputs.var(axis=0)
-    floor = 0.2 * variances.sum() / max(np.count_nonzero(variances), 1) + 1e-30
+    floor = 0.2 * variances.sum() / max(int(np.count_nonzero(variances)), 1) + 1e-30
     # The distance grows with the variance for a weak effect, and with its root for a strong one.
     scale = (variances + floor) ** 0.75
     centre = (groups[0].mean(axis=0) + groups[1].mean(axis=0)) / 2

@@ -25,7 +25,7 @@ def wild(values: Floats, *, of_label: bool = False) -> Mask:
     found = _beyond_a_gap(distinct, counts, of_label)
     tame = np.flatnonzero(~found)
     for end, rest in ((tame[0], tame[1:]), (tame[-1], tame[-2::-1])):
-        if min(counts[end], len(rest)) >= limits.MIN_ROWS:
+        if min(int(counts[end]), len(rest)) >= limits.MIN_ROWS:
             found[end] = _is_sentinel(distinct[end], distinct[rest], of_label)
     return np.isin(values, distinct[found])
 

@@ -109,7 +109,8 @@ def _contrast(profiles: Profiles, view: Consensus, own: np.ndarray) -> np.ndarra
     inner = view.axes - weights[:, None] @ view.axes
     variance = np.vecdot(weights**2, profiles.variance_along(inner) * profiles.noise)
     contrast = np.vecdot(weights, np.vecdot(own, inner)) / np.sqrt(variance + TINY)
-    return np.where(np.count_nonzero(weights, axis=1) > 1, contrast, np.nan)
+    known: np.ndarray = np.where(np.count_nonzero(weights, axis=1) > 1, contrast, np.nan)
+    return known
 
 
 def _beside_classes(profiles: Profiles, view: Consensus, own: np.ndarray) -> np.ndarray:

@@ -35,7 +35,8 @@ def standing(agreement: Agreement, panel: np.ndarray, errors: float) -> np.ndarr
     bar = min(np.sort((agreement.score - margin) * (panel > 0))[-2:].min(), _HIGHEST_BAR)
     if bar < _LOWEST_BAR:
         return np.ones(len(panel))
-    return np.where(agreement.judged, (agreement.score + margin) / bar, 1)
+    share: np.ndarray = np.where(agreement.judged, (agreement.score + margin) / bar, 1)
+    return share
 
 
 def _settle(profiles: Profiles, panel: np.ndarray) -> np.ndarray:

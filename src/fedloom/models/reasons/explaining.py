@@ -30,7 +30,8 @@ class Explainer:
         """`parts` has the rows that each part of the model scored, and their places in `scores`."""
         model, outputs = self._card, scores.argmax(axis=1)
         shape = len(scores), len(parts), _REASONS
-        names, sizes, weights = np.full(shape, "", object), np.zeros(shape), np.zeros(len(scores))
+        sizes: np.ndarray = np.zeros(shape)
+        names, weights = np.full(shape, "", object), np.zeros(len(scores))
         for slot, (name, (places, rows)) in enumerate(parts.items()):
             part, prefix = model.parts[name], "" if name == card.GLOBAL else f"{name}."
             columns = np.array([prefix + column.name for column in part.features.columns], object)

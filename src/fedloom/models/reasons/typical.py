@@ -57,7 +57,8 @@ def values_of(column: Column) -> tuple[Floats, Floats]:
 
 def rows(features: Features) -> tuple[Paired, list[Indices]]:
     """Also which of its categories or values each row has. The one after the last is missing."""
-    random, paired, drawn = np.random.default_rng(0), Paired(), []
+    random, paired = np.random.default_rng(0), Paired()
+    drawn: list[Indices] = []
     for column in features.columns:
         if column.kind == "category":
             count = len(column.categories)

@@ -99,5 +99,5 @@ def _build_own(spec: Model, folder: str, features: Features, **offered: object) 
     if is_stock(module):  # a user's own forward may call view(), which this layout breaks
         for layer in module.modules():
             if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.to(memory_format=torch.channels_last)
     return module

@@ -121,7 +121,7 @@ class Forest:
             for first in range(0, len(self.sizes), step):
                 trees = slice(first, first + step)
                 nodes = self.roots[trees, None].repeat(block.shape[1], axis=1)
-                nodes = self.descend(nodes, block, self.depths[trees].max())
+                nodes = self.descend(nodes, block, int(self.depths[trees].max()))
                 scores[start : start + BLOCK] += self.values_at(nodes)
         return scores
 

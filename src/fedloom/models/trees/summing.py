@@ -64,7 +64,8 @@ class Followed:
             for first in range(0, len(trees), step):
                 slots = slice(first, first + step)
                 roots = forest.roots[trees[slots], None]
-                reached = forest.descend(nodes[slots, rows] + roots, block, levels[slots].max())
+                depth = int(levels[slots].max())
+                reached = forest.descend(nodes[slots, rows] + roots, block, depth)
                 total[rows] += forest.values_at(reached)
                 nodes[slots, rows] = reached - roots
         return total

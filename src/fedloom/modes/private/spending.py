@@ -75,7 +75,7 @@ def noised(
 
 
 def counts(party: Party, rows: int) -> SiteCounts:
-    noisy = round(noised(party, Purpose.ROWS, np.array([rows]))[0])
+    noisy = round(noised(party, Purpose.ROWS, np.array([rows], float))[0])
     most = party.federation.site(party.name).max_rows or math.inf
     return split(party, int(min(max(noisy, MIN_ROWS), most)))
 
@@ -113,4 +113,4 @@ def _holders(party: Party, letter: Letter[Alignment], rows: int) -> routing.Flag
         order = registration.channel(party).order
     width = routing.flag_bytes(len(party.sites))
     flags = letter.vector(payload_for(party.name, "holders"), np.uint8, rows * width)
-    return flags.reshape(rows, width)[np.argsort(order)]
+    return flags.reshape(rows, width).take(np.argsort(order), axis=0)
