@@ -40,6 +40,21 @@ def test_wild_cells_and_labels_cost_little_in_training_scoring_and_prediction(
     assert "'x0' is far outside what the model saw in 7 of 450 rows" in caplog.text
 
 
+@pytest.mark.parametrize("model", ["linear", "trees"])
+def test_each_model_tells_a_sentinel_apart_as_its_note_says(model, tmp_path):
+    table = people.population()
+    marked = table.index % 4 == 0
+    table["x0"] = np.where(marked, 99999, table.x0)
+    table["y"] = np.where(marked, 0, table.x0 > 0).astype(int)  # against the trend of the rest
+    summary = inline.train(
+        people.federation(sites=people.sites("horizontal", table), model=model, rounds=5), tmp_path
+    )
+    [note] = (note for note in summary.notes if "99999" in note)
+    assert "can tell such cells apart" in note
+    right = load_model(tmp_path).predict(table).prediction == table.y
+    assert min(right[marked].mean(), right[~marked].mean()) > 0.9
+
+
 @pytest.mark.parametrize("mode", ["horizontal", "vertical"])
 def test_a_copy_of_the_label_is_named_before_round_1_and_in_the_summary(mode, here):
     table = people.population().assign(x0=lambda t: t.y)

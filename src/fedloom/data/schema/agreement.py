@@ -252,7 +252,7 @@ def _sentinel_notes(name: str, kind: Kind, sentinels: list[float]) -> Iterator[s
     shown = (str(np.datetime64(int(v), "D")) if is_date else f"{v:.15g}" for v in sentinels)
     yield (
         f"Column '{name}' often holds {' or '.join(shown)}, far from its other values. The model "
-        "gets a flag for such cells in place of the value."
+        "can tell such cells apart, and they do not distort the others."
         + ("" if is_date else f" {comparison.missing_advice(name, *sentinels)}")
     )
 
