@@ -71,9 +71,11 @@ def write_unseen(file: Path, content: bytes) -> None:
         stream.write(content)
 
 
-def sync_tree(folder: Path) -> None:
-    for path in (*folder.rglob("*"), folder):
-        _sync(path)
+def sync_tree(folder: Path, like: Path | None = None) -> None:
+    """With `like`, only what was copied into the folder from there."""
+    like = like or folder
+    for path in (*like.rglob("*"), like):
+        _sync(folder / path.relative_to(like))
 
 
 @contextmanager

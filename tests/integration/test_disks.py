@@ -1,5 +1,6 @@
 """Real file systems that fill up, or lose their power."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -84,7 +85,7 @@ def test_a_power_cut_loses_nothing(tmp_path, mode):
             assert train(federation, disk / "run").model_hash == unbroken.model_hash
 
 
-def test_a_model_registered_in_a_local_store_outlasts_a_power_cut(tmp_path):
+def test_the_model_and_results_in_a_local_store_outlast_a_power_cut(tmp_path):
     image = new_image(tmp_path)
     with mounted(tmp_path / "disk", "-o", STILL, image) as disk:
         federation = people.federation(mlflow={"uri": f"sqlite:///{disk}/mlflow.db"})
@@ -97,3 +98,7 @@ def test_a_model_registered_in_a_local_store_outlasts_a_power_cut(tmp_path):
                 mlflow.pyfunc.load_model(model).metadata.metadata["model_hash"]
                 == summary.model_hash
             )
+        [logged] = (file.parent for file in disk.glob("mlruns/*/*/artifacts/summary.json"))
+        assert json.loads((logged / "summary.json").read_text())["model_hash"] == summary.model_hash
+        assert (logged / "report.html").read_text().rstrip().endswith("</html>")
+        assert [file for file in logged.rglob("*.*") if not file.stat().st_size] == []

@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Mapping
+from pathlib import Path
 
 from fedloom.config.blocks import Mlflow
 from fedloom.errors import InputError
-from fedloom.tracking import library
 from fedloom.tracking.connection import Connection, tolerating
 
 
@@ -34,5 +34,7 @@ class RunLog:
 
     def folder(self, folder: str, path: str) -> None:
         if self._run:
-            with self._connection.session() as client, library.our_defaults(library.TRANSFER):
-                client.log_artifacts(self._run, folder, path)
+            from fedloom.tracking.run import Run
+
+            with self._connection.session() as client:
+                Run(client, client.get_run(self._run)).upload(Path(folder), path)

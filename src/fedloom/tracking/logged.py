@@ -3,18 +3,15 @@
 import json
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput
 from mlflow.entities.model_registry import ModelVersion
 
 from fedloom.exchange.history import History
-from fedloom.files import sync_tree
 from fedloom.tracking import figures, library
 from fedloom.tracking.connection import tolerating
-from fedloom.tracking.run import Run
+from fedloom.tracking.run import Run, sync_upload
 
 _HASH = "fedloom.model_hash"
 
@@ -35,8 +32,7 @@ def upload(
     if model.status != "READY":
         with library.our_defaults(library.TRANSFER):
             client.log_model_artifacts(model.model_id, str(folder))
-        if model.artifact_location.startswith("file:"):  # a local store syncs only its database
-            sync_tree(Path(url2pathname(urlsplit(model.artifact_location).path)))
+        sync_upload(folder, model.artifact_location)
         client.finalize_logged_model(model.model_id, "READY")
     return model.artifact_location, model.model_id
 

@@ -9,8 +9,10 @@ from typing import Self
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.entities import Run as Stored
+from mlflow.utils.file_utils import get_local_path_or_none
 
 from fedloom.exchange.history import History
+from fedloom.files import sync_tree
 from fedloom.tracking import figures, library
 from fedloom.tracking.connection import tolerating
 
@@ -143,6 +145,7 @@ class Run:
     def upload(self, folder: Path, path: str | None = None) -> None:
         with library.our_defaults(library.TRANSFER):
             self._client.log_artifacts(self.id, str(folder), path)
+        sync_upload(folder, f"{self.artifact_uri}/{path or ''}")
 
     def end(self, status: str, at: float) -> None:
         self._client.set_terminated(self.id, status, figures.milliseconds(at))
@@ -152,6 +155,12 @@ class Run:
         if self.status != "RUNNING":
             self._client.update_run(self.id, status="RUNNING")
             self.status = "RUNNING"
+
+
+def sync_upload(folder: Path, address: str) -> None:
+    """A local store syncs only its database, whose marks would then vouch for empty files."""
+    if local := get_local_path_or_none(address):
+        sync_tree(Path(local), like=folder)
 
 
 def _twins(client: MlflowClient, experiment_id: str, history: History) -> list[Stored]:
