@@ -165,3 +165,16 @@ def test_compare_ranks_runs_and_says_what_differs(tmp_path):
     people.train(tmp_path / "cost", **people.keys(100, label="cost"))
     with pytest.raises(fedloom.InputError, match="predicts something else"):
         command("compare", tmp_path)
+
+
+def test_compare_names_epsilon_across_models_and_claims_no_overlap_without_an_interval(tmp_path):
+    private = people.keys(privacy={"epsilon": 8}, classes=["no", "yes"]) | {"model": "additive"}
+    people.train(tmp_path / "private", **private)
+    people.train(tmp_path / "open", **people.keys())
+    found = json.loads(command("compare", tmp_path, "--json"))
+    settings = {Path(run["folder"]).name: run["settings"] for run in found["runs"]}
+    assert settings["private"]["privacy.epsilon"] == "8.0"
+    assert not any(key.startswith("training.") for key in settings["open"])
+    notes = " ".join(found["notes"])
+    assert "scored on different rows" in notes
+    assert "overlaps" not in notes and "data differ" not in notes

@@ -28,11 +28,13 @@ def compare(
             f"{numbers.figure(x, run.metrics.get(x))}\n{numbers.span(x, run.intervals.get(x))}"
             for x in found.metrics
         )
-        settings = "".join(f"\n  {key}: {value}" for key, value in run.settings.items())
         version = run.model_uri.rpartition("/")[2] if run.model_uri else numbers.NONE
-        table.add_row(Path(run.folder).name + settings, *figures, version)
+        table.add_row(Path(run.folder).name, *figures, version)
     out = closing.console()
     out.print(table, soft_wrap=False)
     out.print()
+    for run in found.runs:  # in the table, 80 columns would break their words
+        if settings := "; ".join(f"{key}: {value}" for key, value in run.settings.items()):
+            out.print(f"{Path(run.folder).name} has {settings}")
     for note in found.notes:
         out.print(note)

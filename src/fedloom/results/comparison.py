@@ -18,7 +18,7 @@ from fedloom.summary import Summary
 from fedloom.tracking.report import words
 
 _SUMMARY = "summary.json"
-_DRAW_THE_ROWS = ("seed", "validation", "folds", "sites")
+_DRAW_THE_ROWS = ("seed", "validation", "folds", "sites", "privacy.epsilon")
 
 
 class ComparedRun(Frozen):
@@ -53,8 +53,9 @@ def of(paths: Sequence[Path]) -> Comparison:
     keys = sorted({key for own in settings.values() for key in own})
     odd = [key for key in keys if len({own[key] for own in settings.values() if key in own}) > 1]
     # A key that only one model has, such as its rate, comes with the choice of that model.
-    if "model.type" not in odd:
-        odd += [key for key in keys if key not in odd and not _in_all(key, settings)]
+    implied = ("model.", "training.") if "model.type" in odd else ()
+    partial = [key for key in keys if key not in (*odd, "data") and not _in_all(key, settings)]
+    odd += [key for key in partial if not key.startswith(implied)]
     names = [name for name in words.shown_metrics(first) if name != "accuracy"][:1] or ["loss"]
     decides = any(summary.threshold is not None for summary in summaries.values())
     names += ["sensitivity", "specificity"] if decides else words.shown_metrics(first)
@@ -83,16 +84,14 @@ def _notes(
     runs: list[ComparedRun], main: str, drawing: list[str], unfinished: list[str]
 ) -> Iterator[str]:
     yield f"These are held-out figures with 95% intervals. The first run has the best {main}."
-    if (best := runs[0].intervals.get(main)) and runs[1:]:
-        near = [
-            Path(run.folder).name
-            for run in runs[1:]
-            if not (own := run.intervals.get(main)) or (own[0] <= best[1] and best[0] <= own[1])
-        ]
-        if near:
+    others = [(Path(run.folder).name, run.intervals.get(main)) for run in runs[1:]]
+    if best := runs[0].intervals.get(main):
+        if near := [x for x, own in others if own and own[0] <= best[1] and best[0] <= own[1]]:
             yield f"Its interval overlaps that of {listed(near)}, so it may lead by chance."
-        else:
+        elif any(own for _, own in others):
             yield "Its interval overlaps no other."
+        if unknown := [name for name, own in others if not own]:
+            yield f"With no interval, {listed(unknown)} may be as good."
     if len({run.settings.get("data") for run in runs}) > 1:
         yield "The sites' data differ between the runs, or which of its columns were read."
     if drawing:

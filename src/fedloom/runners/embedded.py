@@ -52,7 +52,7 @@ def train(
             with closing(pool.Pool(training, count, _loads(federation))) as processes:
                 _walk(training.party(COORDINATOR), processes, tracking, progress)
         run.save_own_copies()
-        progress.say("registering the model")
+        progress.say("logging the trial" if federation.mlflow.trial else "registering the model")
         return tracking.finish(), out
 
 
