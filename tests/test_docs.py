@@ -140,6 +140,7 @@ def test_the_reference_names_every_key_the_job_and_the_limits():
     keys = {*Federation.model_fields, *Site.model_fields, *Training.model_fields} - {
         "folder",
         "fold",
+        "made_keys",
     }
     assert [key for key in keys if f"`{key}`" not in page] == []
     listed = re.findall(r"`(\w+)`", page.partition("**job**")[2].partition("Every other key")[0])

@@ -144,7 +144,7 @@ def test_the_page_takes_three_organisations_to_a_model(tmp_path, s3):
 
 
 def test_vertical_parties_keep_their_models_and_score_together(tmp_path, s3):
-    world = World(tmp_path, s3, "vertical", scores_to=["bank"])
+    world = World(tmp_path, s3, "vertical", scores_to=["bank"], privacy={"label_holders": [*SITES]})
     world.play(lines("site coordinate"))
     world.assert_as_embedded()
     assert not (tmp_path / "coordinator/results/model").exists()
@@ -167,7 +167,7 @@ def test_vertical_parties_keep_their_models_and_score_together(tmp_path, s3):
 
 
 def test_a_killed_site_rejoins_and_so_does_the_coordinator(tmp_path, s3):
-    world = World(tmp_path, s3, "hybrid", rounds=10, patience=0)
+    world = World(tmp_path, s3, "hybrid", share_labels=True, rounds=10, patience=0)
     by_party = lines("site coordinate")
     processes = {name: world.start(name, line) for name, line in by_party.items()}
     for name, round in (("insurer", 2), ("coordinator", 6)):

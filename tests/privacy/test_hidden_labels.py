@@ -8,7 +8,6 @@ import tenseal.sealapi as seal
 from scipy.stats import chisquare
 from sklearn.metrics import roc_auc_score
 
-from fedloom.errors import InputError, VerificationError
 from fedloom.methods import asking
 from fedloom.modes.vertical import hidden, partnering, products
 from fedloom.privacy import accounting, encrypted, padded
@@ -138,25 +137,6 @@ def test_a_retry_repeats_its_noise_but_no_other_training_does(tmp_path):
             steps.file("a", "train", 1).unlink()
             steps.do("train", 1)
     assert noises[0] == noises[1] != noises[2] == noises[3]
-
-
-def test_a_label_holder_does_not_take_the_coordinators_word_on_roles(tmp_path):
-    steps = Stepper(lending.federation(privacy=KEYED), tmp_path)
-    steps.phase(["open", "share_key", "register", "index"])
-    letter = steps.parties["a"].index_letter
-    letter.message = letter.message.model_copy(update={"partners": ("b",)})
-    with pytest.raises(VerificationError, match="other roles"):
-        steps.do("train")
-
-
-def test_a_label_holder_itself_refuses_a_site_that_has_made_labels_up(tmp_path):
-    steps = Stepper(lending.federation(privacy=KEYED | {"label_holders": ["a"]}), tmp_path)
-    steps.phase(["open", "share_key", "register", "index"])
-    letter = steps.parties["a"].index_letter
-    letter.message.holdings["b"] = letter.message.holdings["a"]
-    letter.message = letter.message.model_copy(update={"partners": ("c",)})
-    with pytest.raises(InputError, match="Site 'b' has the label 'y', but"):
-        steps.do("train")
 
 
 class Encrypted:

@@ -75,6 +75,7 @@ class Federation(Frozen):
 
     folder: str = ""  # where the file lies; filled in when it is read
     fold: int | None = None  # which of `folds` this training holds out; filled in by the runner
+    made_keys: bool = False  # the file listed none; filled in with those that were made for it
 
     @model_validator(mode="before")
     @classmethod
@@ -203,6 +204,11 @@ class Federation(Frozen):
     @property
     def members(self) -> dict[str, Member]:
         return {COORDINATOR: self.coordinator, **self.sites}
+
+    @property
+    def has_one_owner(self) -> bool:
+        """Whoever makes all parties' keys can read all messages, so no site has a secret."""
+        return self.made_keys or not any(member.key for member in self.members.values())
 
     @property
     def uses_ids(self) -> bool:

@@ -144,7 +144,7 @@ def _foreign_keys(file: "Federation") -> dict[str, object]:
             f"weighting: {file.weighting}": file.weighting not in _ROUTING_WEIGHTINGS,
         }
     return foreign | {
-        "share_labels": file.share_labels,
+        "share_labels": file.share_labels and not file.uses_ids,
         "privacy.label_holders": file.privacy.label_holders,
         "privacy.label_epsilon": file.privacy.label_epsilon != Privacy().label_epsilon,
         "share_models": file.share_models is not None,

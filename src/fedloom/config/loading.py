@@ -15,7 +15,7 @@ from fedloom.config.federation import Federation
 from fedloom.errors import InputError
 
 _BLOCKS_WITH_A_SHORT_FORM = {"model": "type", "aggregation": "type", "threshold": "value"}
-_FILLED_IN = ("folder", "fold")
+_FILLED_IN = ("folder", "fold", "made_keys")
 
 
 def load(

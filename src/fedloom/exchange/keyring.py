@@ -90,7 +90,7 @@ def with_keys(federation: Federation, folder: Path) -> Federation:
     }
     (folder / ".gitignore").write_text("*\n")
     sites = {name: members.pop(name) for name in federation.sites}
-    return federation.model_copy(update={"sites": sites, **members})
+    return federation.model_copy(update={"sites": sites, "made_keys": True, **members})
 
 
 def _read_private(party: str, file: Path) -> str:

@@ -1,11 +1,12 @@
-"""Who does what in a vertical training with hidden labels.
+"""Who may be routed labels, and who does what in a vertical training with hidden ones.
 
 A *partner* is a site without labels. The *lead* is the label holder whose part takes in the
 partners' scores. With no partner, there is no lead.
 """
 
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from fedloom import limits
@@ -15,7 +16,7 @@ from fedloom.data.schema import Features
 from fedloom.errors import InputError, VerificationError
 from fedloom.exchange.messages import Index, SiteCounts
 from fedloom.methods.asking import ASKS
-from fedloom.names import listed, party_title
+from fedloom.names import listed, listed_sites, party_title
 from fedloom.parties.party import Party
 
 _SHARE = "If the label holders agree to show the labels, set share_labels: true."
@@ -32,6 +33,7 @@ def of(federation: Federation, holdings: Mapping[str, SiteCounts]) -> Roles:
     partners = tuple(site for site in holdings if site not in holders and federation.hides_labels)
     for site, held in holdings.items():
         check_as_declared(federation, site, held)
+    require_consent(federation, holders)
     gaps = [site for site in holders if holdings[site].has_gaps]
     if federation.hides_labels and gaps and len(holders) > 1:
         raise InputError(
@@ -64,8 +66,27 @@ def of(federation: Federation, holdings: Mapping[str, SiteCounts]) -> Roles:
     return Roles(lead, partners)
 
 
+def require_consent(federation: Federation, holders: Collection[str]) -> None:
+    """Routing shows each of `holders` the others' labels, so only the file can say who they are.
+
+    No site can prove that its labels are real: a test of a guess would give the answer away.
+    """
+    routed = federation.uses_ids and not federation.is_private and len(holders) > 1
+    agreed = federation.share_labels or federation.privacy.label_holders
+    if not routed or agreed or federation.has_one_owner:
+        return
+    line, other = "share_labels: true", "use mode: horizontal, which needs no IDs"
+    if not federation.has_global_model:
+        line = f"privacy: {{label_holders: {json.dumps([*holders], ensure_ascii=False)}}}"
+        other = "name only those that may, and have the others leave that column out"
+    raise InputError(
+        f"The {listed_sites([*holders])} each bring the label '{federation.label}'. Each would "
+        "learn the others' label for any ID that it registers, even if it has made its own up. "
+        f"If all agree to that, add the line {line} to every copy of the file. If not, {other}."
+    )
+
+
 def check_as_declared(federation: Federation, site: str, holding: SiteCounts) -> None:
-    """A site that made labels up would be routed the other holders'."""
     if (named := federation.privacy.label_holders) and holding.has_labels != (site in named):
         raise InputError(
             f"{party_title(site)} has {'the' if holding.has_labels else 'no'} label "
@@ -106,7 +127,8 @@ def check_size(site: str, features: Features, outputs: int) -> None:
 def require_as_indexed(party: Party) -> None:
     """A site does not take the coordinator's word on who may see labels."""
     index = party.index
-    if of(party.federation, index.holdings) != (index.lead, index.partners):
+    is_whole = index.holdings.keys() == party.federation.sites.keys()
+    if not is_whole or of(party.federation, index.holdings) != (index.lead, index.partners):
         raise VerificationError("The coordinator gives the sites other roles than their data does.")
 
 

@@ -26,17 +26,17 @@ def describe(federation: Federation) -> Iterator[str]:
         learnt = "" if federation.is_private else f" and {learnt}"
         sites += [f"for each ID that it registers, who holds it{learnt}"]
     yield f"Each site: {'; '.join(sites)}."
+    if with_ids and federation.has_one_owner and not federation.is_private:
+        yield (
+            "The file lists no keys, so one owner has them all. With listed keys, sites learn each "
+            f"other's labels only under {'privacy.label_holders or ' * vertical}share_labels."
+        )
     if with_ids and not federation.matches_privately:
         yield "Matching is keyed: a site with the coordinator's key can test any ID."
     if with_ids and not federation.coordinator.site:
         yield "The coordinator must be a third party. If it is not, add coordinator: {site: NAME}."
     if vertical:
         yield _LABELS[federation.share_labels].format(epsilon=federation.privacy.label_epsilon)
-        if federation.hides_labels and not federation.privacy.label_holders:
-            yield (
-                "A site that makes labels up learns the others' labels for its IDs. To refuse "
-                "that, name who has them: privacy: {label_holders: [NAME]}."
-            )
         receivers = listed(federation.scores_to) or "the sites with labels"
         yield f"Joint scores of new IDs go to {receivers}."
     model = "" if vertical and not federation.share_models else "the published model, "

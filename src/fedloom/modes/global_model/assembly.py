@@ -22,7 +22,7 @@ from fedloom.modes import families, summing
 from fedloom.modes.global_model.weighing import has_no_profiles, memory
 from fedloom.modes.global_model.weighing import weigh as weigh
 from fedloom.names import listed, party_title
-from fedloom.parties import registration
+from fedloom.parties import registration, roles
 from fedloom.parties.party import Party
 from fedloom.parties.pieces import Piece
 from fedloom.parties.reading import SiteRows
@@ -32,6 +32,7 @@ _CANNOT_TELL = "fedloom cannot tell whether its targets are sound, and checked o
 
 
 def describe(federation: Federation, name: str, site: SiteRows) -> tuple[Registration, None]:
+    roles.require_consent(federation, federation.sites)  # each has the label
     profile = site.rows.feature_profile(~site.held)
     return Registration(
         holding=registration.counts(federation, name, site),

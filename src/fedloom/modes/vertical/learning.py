@@ -15,10 +15,11 @@ from fedloom.modes.vertical import joined
 from fedloom.parties import roles
 from fedloom.parties.labelled import labelled
 from fedloom.parties.party import Party
+from fedloom.protocol import Step
 
 
 def train(party: Party, turn: Turn, draft: Draft) -> Upload:
-    if turn.round == 0:
+    if not party.has_done(Step.TRAIN):  # also if the coordinator has closed round 0 without it
         roles.require_as_indexed(party)
     upload: Upload = _role(party).train(party, turn, draft)
     return upload
