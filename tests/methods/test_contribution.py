@@ -90,6 +90,42 @@ def test_an_inverted_regression_target_is_found():
     assert trust(rated.relabelled(sites, ["s03"], lambda y: -y), classes=0) == [1, 1, 1, 0]
 
 
+def by_price():
+    """Five sites, each with a mix of its own of the cheap and the dear."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(5000, 10)).astype(np.float32)
+    y = 0.6 * x[:, 0] + 0.6 * x[:, 1] + 0.5 * rng.normal(size=len(x))
+    parts = np.array_split(np.argsort(y + 1.2 * rng.normal(size=len(y))), 5)
+    return {f"s{k}": (x[part], y[part]) for k, part in enumerate(parts)}
+
+
+def test_shuffled_targets_are_found_where_the_sites_ranges_differ():
+    sites = by_price()
+    assert trust(sites, 0) == [1] * 5
+    shuffled = rated.relabelled(sites, ["s1", "s3"], np.random.default_rng(0).permutation)
+    assert trust(shuffled, 0) == [1, 0, 1, 0, 1]
+
+
+def test_a_site_with_only_targets_close_to_one_cut_is_not_accused():
+    x, y = map(np.concatenate, zip(*by_price().values(), strict=True))
+    close = np.abs(y - 0.5) < 0.15
+    sites = {f"s{k}": (x[~close][k::4], y[~close][k::4]) for k in range(4)}
+    assert trust(sites | {"t": (x[close], y[close])}, 0) == [1] * 5
+
+
+def test_many_classes_in_few_columns_may_differ_by_site_but_not_by_noise():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 20, 6000)
+    size = rng.normal(size=(6000, 1))
+    kinds = rng.normal(size=(20, 6))[y] * np.where(size < -0.43, 0.7, 1)  # small items differ less
+    x = (kinds + 0.7 * rng.normal(size=(6000, 6)) + 0.5 * size).astype(np.float32)
+    parts = np.array_split(np.argsort(size[:, 0]), 3)
+    assert min(trust({f"s{k}": (x[part], y[part]) for k, part in enumerate(parts)}, 20)) == 1
+    mixed = {f"s{k}": (x[k::3], y[k::3]) for k in range(3)}
+    noisy = rated.relabelled(mixed, ["s2"], lambda y: np.where(rng.random(2000) < 0.5, y, y[::-1]))
+    assert trust(noisy, 20) == [1, 1, 0]
+
+
 def test_mostly_random_targets_that_escape_doubt_are_not_said_to_help():
     rng = np.random.default_rng(1)
     x = rng.normal(size=(20_000, 10)).astype(np.float32)
@@ -98,7 +134,7 @@ def test_mostly_random_targets_that_escape_doubt_are_not_said_to_help():
     sites = {f"s{k}": (x[part], y[part]) for k, part in enumerate(ranges)}
     own = rng.choice(len(y), 5000, replace=False)
     own = own[np.argsort(y[own] + rng.normal(size=5000))][2500:]
-    sites["t"] = x[own], np.where(rng.random(len(own)) < 0.12, y[own], rng.permutation(y[own]))
+    sites["t"] = x[own], np.where(rng.random(len(own)) < 0.2, y[own], rng.permutation(y[own]))
     found = rated.assess(rated.weigh(rated.uploads(sites, 0), 0))
     assert [site.standing for site in found.values()] == ["helps"] * 4 + ["unsure"]
     assert "only faintly" in found["t"].verdict

@@ -45,6 +45,13 @@ def test_a_clearly_better_model_takes_the_alias_once_and_its_equal_does_not(spac
     assert (space.publish(better).alias, space.champion()) == (None, 1)
 
 
+def test_where_no_majority_says_whose_labels_are_right_only_a_test_set_does(space, train):
+    disputed = horizontal("abcd", "cd")
+    disputed["sites"]["a"] = table(3000)
+    assert "labels disagree" in space.publish(train(disputed)).alias_note
+    assert space.publish(train(disputed, test=TEST, seed=1)).alias == "champion"
+
+
 @pytest.mark.parametrize("warm", [False, True])
 def test_a_model_that_is_worse_on_the_test_set_says_everywhere_why_it_stays(space, train, warm):
     space.publish(train(SOUND, test=TEST))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fedloom.methods.paired import Contest
+from fedloom.methods.weighting.verdicts import DISPUTED
 from fedloom.names import listed
 from fedloom.summary import Summary
 
@@ -33,6 +34,9 @@ def objection(summary: Summary, holder: Holder | None, require: Mapping[str, flo
             return f"on the test set, the model is clearly worse than {name}"
     if not any(summary.metrics.values()):
         return "no rows were held out and there is no test set, so nothing speaks for the model"
+    disputed = any(site.verdict.startswith(DISPUTED) for site in summary.sites.values())
+    if disputed and not summary.metrics.get("test"):  # the held-out rows side with the larger camp
+        return "the sites' labels disagree, and neither a majority nor a test set says who is right"
     for name, contest in rivals.items():
         if contest.won is None:
             return f"the model could not be compared with {name}"

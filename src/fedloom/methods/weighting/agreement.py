@@ -12,6 +12,7 @@ import numpy as np
 from fedloom.methods.weighting.profiles import Profiles
 
 TINY = 1e-30
+_CROWDED = (0.8, 0.9)  # the share of the rows' variance that lies in the span of the classes
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,12 @@ def _beside_classes(profiles: Profiles, view: Consensus, own: np.ndarray) -> np.
     noise = np.vecdot(view.weights**2, profiles.noise)
     noise += np.vecdot(np.minimum(mix[:, 0] ** 2, 1), view.blur)
     chance = noise * (np.trace(profiles.covariance) - within)
-    distance: np.ndarray = np.maximum(np.vecdot(rest, rest) - chance, 0)
+    beside = np.maximum(np.vecdot(rest, rest) - chance, 0)
+    # Many classes in few features leave no room beside them, so there any shift has to count.
+    shift = (place - view.weights[:, None] @ view.axes)[:, 0]
+    whole = np.maximum(np.vecdot(shift, shift) - noise * np.trace(profiles.covariance), beside)
+    crowded = np.interp(within / (np.trace(profiles.covariance) + TINY), _CROWDED, (0, 1))
+    distance: np.ndarray = beside + crowded * (whole - beside)
     return distance
 
 

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fedloom.methods.weighting import panel, swaps
+from fedloom.methods.weighting import panel, swaps, unrelated
 from fedloom.methods.weighting.agreement import Agreement, measure
 from fedloom.methods.weighting.evidence import TARGET_GROUPS, Arrays
 from fedloom.methods.weighting.profiles import Profiles, line_up
@@ -47,15 +47,19 @@ def check(evidence: Arrays, outputs: int) -> LabelCheck:
         return _nobody_judged(sites, Finding.TOO_LITTLE)
 
     opposed = np.interp(_opposition(profiles, agreement) - level, _OPPOSED, (1, 0))
-    lenient = replace(agreement, strangeness=agreement.strangeness + _narrowness(profiles, outputs))
+    ranges = outputs == 1 and len(profiles.groups) == TARGET_GROUPS
+    lenient = replace(agreement, strangeness=agreement.strangeness + ranges * _narrowness(profiles))
+    related = unrelated.trust(profiles, say, level, ranges=ranges)
     noisy = np.interp(panel.standing(lenient, say, level + _SHORT), _NOISY, (0, 1))
+    noisy = np.minimum(noisy, related)
     trust = np.minimum(opposed, noisy)
     score = np.clip(agreement.score, -1, 1.5)
     against = (trust < 1) & (score < _UNRELATED)
     outlandish = profiles.voice < _OUTLANDISH
     helping = (agreement.certainty > 2) & ~against & ~outlandish
     backing = helping | (agreement.contrast > 2) & (score > 0) & ~against
-    if trust.min() < 1 and backing.sum() <= max(against.sum(), 1):
+    # Labels that say nothing are no rival view.
+    if trust.min() < 1 and backing.sum() <= max((against & (related == 1)).sum(), 1):
         return _nobody_judged(sites, Finding.NO_MAJORITY)
 
     swapped = swaps.find(profiles, say, level + _SWAPPED) if outputs > 1 else _NO_SWAPS
@@ -72,14 +76,12 @@ def check(evidence: Arrays, outputs: int) -> LabelCheck:
     return LabelCheck(trust, score, findings, swapped)
 
 
-def _narrowness(profiles: Profiles, outputs: int) -> np.ndarray | float:
+def _narrowness(profiles: Profiles) -> np.ndarray:
     """How unlike the usual a site's range of targets is.
 
     With a narrow range, its rows of each group lie close to the cuts and so to each other, just as
     if its labels were noisy. But noise leaves the range as it is.
     """
-    if outputs > 1 or len(profiles.groups) < TARGET_GROUPS:
-        return 0.0
     distance: np.ndarray = np.abs(profiles.shares - profiles.shares.mean(axis=0)).sum(axis=1)
     return distance
 

@@ -26,6 +26,7 @@ class Assessment:
     swapped: tuple[tuple[str, str], ...] = ()
 
 
+DISPUTED = "The sites' labels disagree, and no majority shows who is right"
 _VERDICTS: dict[int, tuple[Standing, str]] = {
     Finding.HELPS: ("helps", "Its labels agree with the other sites'"),
     Finding.FAINT: ("unsure", "Its labels agree only faintly with the other sites'"),
@@ -34,10 +35,7 @@ _VERDICTS: dict[int, tuple[Standing, str]] = {
         "unsure",
         "Its rows differ too much from the others' to tell whether it helps",
     ),
-    Finding.NO_MAJORITY: (
-        "unsure",
-        "The sites' labels disagree, and no majority shows who is right",
-    ),
+    Finding.NO_MAJORITY: ("unsure", DISPUTED),
     Finding.NOISY: (
         "suspect",
         "Its rows are like the other sites', but many of its labels do not fit them",
