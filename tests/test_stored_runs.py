@@ -11,10 +11,13 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import cloudpickle
 import pandas as pd
 import pytest
 
+import fedloom
 from fedloom.config import loading
+from fedloom.errors import InputError
 from fedloom.exchange.envelope import VERSION
 from fedloom.runners import inline
 from fedloom.runners.folder import history_of
@@ -94,6 +97,23 @@ def test_a_stored_run_gives_its_best_model_to_start_from(here, finished):
     summary = inline.train(loading.load("horizontal/people.yaml", settings), here / "next")
     assert summary.start_hash == models[1 if finished else 0]
     assert summary.privacy.secure_aggregation
+
+
+def test_a_notebooks_factory_from_another_python_is_refused_until_it_is_stored_anew(here):
+    cell = {"__name__": "__main__"}
+    exec("import torch\ndef build(inputs, outputs): return torch.nn.Linear(inputs, outputs)", cell)
+    keys = {"name": "people", "label": "y", "sites": people.sites(table=ROWS), "rounds": 1}
+    inline.train(loading.load(keys=keys | {"model": cell["build"]}), here / "run")
+    expected = fedloom.load_model("run").predict(ROWS)
+    [file] = here.glob("run/model/**/factory.pickle")
+    of_a_later_python = file.read_bytes()[:-4] + b"\xff\xff\r\n"
+    for foreign in (STORED / "factory-of-python-3.11.pickle").read_bytes(), of_a_later_python:
+        file.write_bytes(foreign)
+        with pytest.raises(InputError, match=r"another version of Python.*factory\.pickle"):
+            fedloom.load_model("run")
+    file.write_bytes(cloudpickle.dumps(cell["build"]))
+    pd.testing.assert_frame_equal(fedloom.load_model("run").predict(ROWS), expected)
+    assert "is the model that was published" in invoke("verify", "run").out
 
 
 def test_a_model_of_a_later_format_is_refused_by_name(here):

@@ -1,9 +1,6 @@
 """Writes one part of a model into a model folder, and brings it back."""
 
-import inspect
-import pickle
 import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +18,13 @@ from fedloom.data.schema import Features, Target
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Layout, TensorShape
 from fedloom.models import card
-from fedloom.models.torch import building, scoring
+from fedloom.models.torch import building, pickled, scoring
 from fedloom.models.torch.examples import Examples
 from fedloom.models.torch.forms import OutputForm
 from fedloom.models.torch.network import Network
 from fedloom.models.torch.shaped.network import ShapedNetwork, for_target
 from fedloom.models.torch.shaped.scoring import predictions
 from fedloom.models.torch.tensors import frozen_hash, restore, storable
-
-_PICKLE = "factory.pickle"
 
 
 def save_part(
@@ -54,7 +49,7 @@ def save_part(
     if code is not None:
         requires = _save_files(code, card.code_folder(folder, name))
     elif spec.factory is not None:
-        requires = _save_pickle(spec.factory, card.code_folder(folder, name))
+        requires = pickled.save(spec.factory, card.code_folder(folder, name))
     return card.Part(
         features=features,
         type=spec.type,
@@ -77,7 +72,7 @@ def load_part(
     code = card.code_folder(folder, name)
     factory: Any = part.factory
     if part.type == "custom" and factory is None:
-        factory = pickle.loads((code / _PICKLE).read_bytes())
+        factory = pickled.load(code)
     spec = Model(type=part.type, hidden=part.hidden, factory=factory)
     module = building.build(spec, part.features, target, seed=seed, folder=str(code))
     network = for_target(
@@ -131,25 +126,6 @@ def _save_files(code: hooks.Code, into: Path) -> tuple[str, ...]:
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
     return code.requires()
-
-
-def _save_pickle(factory: Any, into: Path) -> tuple[str, ...]:
-    """For a function from a notebook, which has no file. Returns as `_save_files` does."""
-    import cloudpickle
-
-    modules = {"cloudpickle"}
-
-    class Noting(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, value: Any) -> Any:
-            if home := inspect.getmodule(value):
-                modules.add(home.__name__)
-            return super().reducer_override(value)
-
-    into.mkdir(parents=True)
-    with (into / _PICKLE).open("wb") as file:
-        Noting(file).dump(factory)
-    tops = {module.partition(".")[0] for module in modules}
-    return tuple(sorted(tops - sys.stdlib_module_names - {"__main__"}))
 
 
 def frozen_hash_of(folder: Path, name: str) -> str:
