@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from fedloom.frozen import Frozen
 
+_ROUNDING = 1e-6  # a converged model's loss still wobbles in float32's last digits
+
 
 class Candidate(Frozen):
     round: int
@@ -22,7 +24,8 @@ def beats(challenger: Candidate, holder: Candidate, trust: Mapping[str, float]) 
     }
     if not any(say.values()):
         return None
-    return sum(say[s] * (challenger.losses[s][0] - holder.losses[s][0]) for s in say) < 0
+    new, old = (sum(say[s] * x.losses[s][0] for s in say) for x in (challenger, holder))
+    return new < old - _ROUNDING * abs(old)
 
 
 def better(
