@@ -123,6 +123,7 @@ def _sites(summary: Summary) -> Table:
         table.add_row(
             name, f"{site.rows:,}", f"{site.weight:.2f}", f"{site.trust:.2f}", shown, standing
         )
+    table.columns = [column for column in table.columns if any(column.cells)]
     return table
 
 

@@ -37,6 +37,7 @@ def keygen(name: Annotated[str, Argument(help="A site's name, or coordinator.")]
     command = ["kubectl", "create", "secret", "generic", secret, f"--from-file=FEDLOOM_KEY={file}"]
     typer.echo(f"The private key {file} {state}. It never leaves you.", err=True)
     typer.echo(f"On a cluster: {shlex.join(command)}", err=True)
+    typer.echo(f"and give it kubernetes: {{secret: {secret}}} in your copy of the file.", err=True)
     typer.echo("Give this line to every party, for their federation file:", err=True)
     typer.echo(f"key: {key.public.text()}")
 
