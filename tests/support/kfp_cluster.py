@@ -62,7 +62,7 @@ class Training:
             login.log_in(os.getenv("KF_PIPELINES_ENDPOINT"), None, None, None)
         )
 
-    def write(self, sites, *, without_secret=(), faults=False, data=None, **keys):
+    def write(self, sites, *, without_secret=(), without_label=(), faults=False, data=None, **keys):
         """`sites` has each site's own `kubernetes` block, and `data` paths in the image."""
         data = data or {site: f"{SECRET}/{site}.csv" for site in sites}
         keys = {
@@ -76,7 +76,10 @@ class Training:
         self.file = loans.write(Path("training.yaml"), loans.settings(name=self.name, **keys))
         assert commands.invoke("compile", self.file).code == 0
         made = yaml.safe_load_all(Path(f"{self.name}-keys/secrets.yaml").read_text())
-        parties, tables = ["coordinator", *sorted(sites)], loans.tables(sites=sorted(sites)[:5])
+        parties = ["coordinator", *sorted(sites)]
+        tables = loans.tables(keys.get("mode", "horizontal"), sorted(sites)[:5])
+        for site in without_label:
+            tables[site] = tables[site].drop(columns="defaulted")
         kept = []
         for party, secret in zip(parties, made, strict=True):
             secret["metadata"]["labels"] = {"fedloom/check": self.name}
