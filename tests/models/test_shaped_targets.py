@@ -351,6 +351,13 @@ MASKS = {"task": "segmentation", "model": convolution}
             {**SURVIVAL, "label": ["event", "time"]},
             "column 'time': expected 0 or 1.*time comes first",
         ),
+        (
+            lambda: [
+                x.assign(event=x["event"].where(x["event"] > 0)) for x in made(cohorts.patients)
+            ],
+            SURVIVAL,
+            "column 'event': an empty cell could mean no, or unknown",
+        ),
         (partial(made, cohorts.patients), {**SURVIVAL, "model": "trees"}, "trees"),
         (
             partial(made, cohorts.patients),

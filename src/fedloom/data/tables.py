@@ -212,6 +212,10 @@ def _flags(grid: Grid, name: str, request: Request) -> Floats:
     if (values < 0).any():
         order = " The time comes first in label, and then the event." * (request.task == "survival")
         raise grid.error(name, int(np.argmax(values < 0)), f"expected 0 or 1, or no or yes.{order}")
+    # As a column of ticks. Its empty cells would be passed over, and leave only yes to learn.
+    if 1 in known and 0 not in known and (empty := text.among(distinct, [""])[codes]).any():
+        reason = "an empty cell could mean no, or unknown. Write 0 for no, and NA for unknown."
+        raise grid.error(name, int(np.argmax(empty)), reason)
     return values
 
 
