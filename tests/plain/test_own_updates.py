@@ -45,7 +45,6 @@ def in_a_folder(state, path):
 WAYS = {
     "torch": torch.save,
     "safetensors": safetensors.torch.save_file,
-    "the old format": lambda x, path: torch.save(x, path, _use_new_zipfile_serialization=False),
     "a checkpoint": lambda x, path: torch.save({"epoch": 3, "model_state_dict": x}, path),
     "DataParallel": lambda x, path: torch.save({f"module.{k}": v for k, v in x.items()}, path),
     "another order": lambda x, path: torch.save(dict(reversed(x.items())), path),

@@ -221,6 +221,6 @@ def api(here, private_ca, monkeypatch):
     monkeypatch.setattr("fedloom.kubeflow.following.PAUSE", 0.02)
     monkeypatch.setattr("fedloom.kubeflow.following.GRACE", 0)
     api = Api(here, "dummy-token")
-    with hosting(api.handler(), private_ca) as api.url:
+    with hosting(api.handler(), private_ca, "older.pem") as api.url:
         api.login = {"host": api.url, "ca": private_ca / "ca.pem"}
         yield api

@@ -18,7 +18,7 @@ def patients(count=120, seed=0):
             "income": random.lognormal(9, 1, count).round(2),
             "change": random.normal(0, 1, count).round(3),
             "city": random.choice(["Zürich", "São Paulo", "New York"], count),
-            "visit": np.datetime64("2023-01-01") + random.integers(0, 400, count),
+            "visit": np.datetime64("2023-01-01") + random.integers(0, 400, count).astype("m8[D]"),
             "smoker": random.random(count) < 0.5,
             "sick": random.choice(["yes", "no"], count),
         }

@@ -13,7 +13,10 @@ import pytest
 
 @pytest.fixture(scope="session")
 def private_ca(tmp_path_factory):
-    """A folder with `ca.pem`, and `server.pem`: a key and its certificate for 127.0.0.1."""
+    """A folder with `ca.pem`, and `server.pem`: a key and its certificate for 127.0.0.1.
+
+    `older.pem` is the same without the CA's key identifier, as in older clusters.
+    """
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec
@@ -21,31 +24,38 @@ def private_ca(tmp_path_factory):
     pem, now = serialization.Encoding.PEM, datetime.now(UTC)
     ca_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
 
-    def certificate(name, holder, extension):
+    def certificate(name, holder, *extensions):
         issuer, subject = (x509.Name.from_rfc4514_string(f"CN={n}") for n in ("Test CA", name))
         period = now - timedelta(days=1), now + timedelta(days=1)
         draft = x509.CertificateBuilder(
             issuer, subject, holder.public_key(), x509.random_serial_number(), *period
         )
-        return draft.add_extension(extension, False).sign(ca_key, hashes.SHA256()).public_bytes(pem)
+        for extension in extensions:
+            draft = draft.add_extension(extension, isinstance(extension, x509.BasicConstraints))
+        return draft.sign(ca_key, hashes.SHA256()).public_bytes(pem)
 
     folder = tmp_path_factory.mktemp("ca")
-    (folder / "ca.pem").write_bytes(certificate("Test CA", ca_key, x509.BasicConstraints(True, 0)))
+    signs = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
+    named = x509.SubjectKeyIdentifier.from_public_key(ca_key.public_key())
+    issued = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(named)
+    ca = certificate("Test CA", ca_key, x509.BasicConstraints(True, 0), signs, named)
+    (folder / "ca.pem").write_bytes(ca)
     loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
     private = key.private_bytes(
         pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    (folder / "server.pem").write_bytes(private + certificate("server", key, loopback))
+    (folder / "server.pem").write_bytes(private + certificate("server", key, loopback, issued))
+    (folder / "older.pem").write_bytes(private + certificate("server", key, loopback))
     return folder
 
 
 @contextmanager
-def hosting(handler, private_ca=None):
+def hosting(handler, private_ca=None, certificate="server.pem"):
     """Serves `handler` on loopback, over HTTPS if given a CA, and gives its URL."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         if private_ca:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(private_ca / "server.pem")
+            context.load_cert_chain(private_ca / certificate)
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         try:

@@ -197,3 +197,11 @@ def test_any_values_fit_a_chart_with_distinct_ticks(values):
     labels = [text.text for text in svg.findall(".//g[@class='axis y always_show']//text")]
     assert 1 <= len(set(labels)) == len(labels) <= 12
     assert [0 <= float(dot.get("cy")) <= 244 for dot in svg.iter("circle")] == [True, True]
+
+
+@pytest.mark.timeout(60)
+def test_a_loss_that_moves_only_by_rounding_is_drawn_flat():
+    def drawn(*values):
+        return re.findall(r' d="(.*?)"', drawing.by_round("Loss", {"a": values}, 0, 0).drawing)
+
+    assert drawn(0.6931471805599453, 0.6931471805599454) == drawn(0.6931472, 0.6931472) != []

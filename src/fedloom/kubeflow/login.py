@@ -1,6 +1,7 @@
 """The way to the Kubeflow Pipelines API: an address with a token, a pod's own, or a kubeconfig."""
 
 import os
+import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +41,7 @@ def log_in(
             raise InputError(f"--host is '{host}': expected a URL that starts with https://.")
         _bearer(token_file)  # a bad token shows before anything is written
         pool, host = urllib3.PoolManager(ca_certs=ca and str(ca)), host.rstrip("/")
-        return Login(host, pool, lambda: _bearer(token_file), host)
+        return Login(host, _as_kubectl(pool), lambda: _bearer(token_file), host)
     if token_file or ca:
         raise InputError("--token-file and --ca need --host. A kubeconfig has its own.")
     if "KUBERNETES_SERVICE_HOST" in os.environ and not kube_context:
@@ -49,6 +50,17 @@ def log_in(
             _IN_CLUSTER, urllib3.PoolManager(), lambda: _bearer(file if file.exists() else None)
         )
     return _by_kubeconfig(kube_context)
+
+
+def _as_kubectl(pool: urllib3.PoolManager) -> urllib3.PoolManager:
+    """Checks the chain and the name, but not for extensions that older clusters' CAs lack."""
+    settings = pool.connection_pool_kw
+    context = urllib3.util.create_urllib3_context(cert_reqs=settings.get("cert_reqs"))
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not settings.get("ca_certs"):
+        context.load_default_certs()
+    settings["ssl_context"] = context
+    return pool
 
 
 def _bearer(file: Path | None) -> dict[str, str]:
@@ -73,6 +85,6 @@ def _by_kubeconfig(context: str | None) -> Login:
     def headers() -> dict[str, str]:
         return {auth["key"]: auth["value"] for auth in settings.auth_settings().values()}
 
-    pool = client.ApiClient(settings).rest_client.pool_manager
+    pool = _as_kubectl(client.ApiClient(settings).rest_client.pool_manager)
     cluster = settings.host.rstrip("/")
     return Login(f"{cluster}{_THROUGH_KUBERNETES}", pool, headers, kubernetes=cluster)

@@ -105,7 +105,7 @@ def read_state(path: str) -> State:
     if not (isinstance(state, Mapping) and state and all(map(torch.is_tensor, state.values()))):
         raise InputError(
             f"{path} holds no state dict. Save one with torch.save(model.state_dict(), path), "
-            "or with safetensors."
+            "or with safetensors. The format from before PyTorch 1.6 cannot be read safely."
         )
     return dict(state)
 

@@ -83,6 +83,8 @@ def by_round(
     for place, (name, values) in enumerate(lines.items()):
         # Dots take most of the drawing time. A site's line needs them only where it is broken.
         is_whole = of_sites and None not in values and len(values) > 1
+        # pygal never ends its search for ticks between values that differ only by rounding.
+        values = [x and float(f"{x:.7g}") for x in values]
         chart.add("", values, show_dots=len(rounds) <= MAX_SIDE and not is_whole)
         # Sites' lines often cover each other, so the legend has their last values.
         last = "absent" if values[-1] is None else written(round(values[-1], 3))
