@@ -212,3 +212,9 @@ def test_weigh_gives_its_round_as_outputs_with_an_absent_site_and_again_on_a_ret
         assert (metrics.metadata["sites_present"], metrics.metadata["weight_it"]) == (1, 0)
         pod.coordinate("aggregate", training, 1)
         pod.next_round(training)
+
+
+def test_a_pod_reads_a_file_with_epsilon_whose_keys_were_made_for_it(tmp_path):
+    file = loans.on_disk(tmp_path, classes=["no", "yes"], privacy={"epsilon": 3})
+    federation = keyring.with_keys(loading.load(file), tmp_path / "keys")
+    assert portable.parsed(portable.text(federation, federation.members)).privacy.epsilon == 3

@@ -34,7 +34,7 @@ Range = Annotated[tuple[float | date | str, ...], BeforeValidator(_range)]
 _COVERED = {
     "": "name label classes id ignore columns format sites coordinator rounds patience seed "
     "validation test start_from precision device threads pair_threshold quorum deadline wait "
-    "exchange mlflow keep_models kubernetes folder",
+    "exchange mlflow keep_models kubernetes folder made_keys",
     "model": "hidden factory",
     "training": "optimizer epochs batch_size learning_rate momentum weight_decay decay clip "
     "proximal loss",
