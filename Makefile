@@ -8,7 +8,7 @@ INSTALL_TORCH := $(if $(TORCH),$(INSTALL) --no-deps --index-url $(TORCH_INDEX)/$
 # Tests start hundreds of processes, and each would compile fedloom anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo deploy test pytest test-integration test-cluster lint install components constraints
+.PHONY: demo deploy test test-integration test-cluster lint types install components constraints
 
 demo: .venv/.installed
 	$(BIN)/fedloom demo
@@ -20,12 +20,8 @@ deploy:
 	kubectl kustomize manifests/$(MANIFESTS) | sed 's|image: fedloom$$|image: $(IMAGE)|' \
 		| kubectl apply $(if $(NAMESPACE),--namespace=$(NAMESPACE)) -f -
 
-# mypy keeps one core busy, so the tests start beside it.
-test: install
-	$(MAKE) --no-print-directory -j 2 lint pytest
-
 # Neighbours stay on one worker, which so makes a file's fixtures once.
-pytest: install
+test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
 
 # Needs the programs that .ci/run installs. A test whose program is missing skips, unless CI=true.
@@ -41,8 +37,11 @@ test-cluster: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Apart from `test`, as NumPy's overloads make a first check take minutes.
+types: install
+	$(BIN)/mypy
 
 install: .venv/.installed-dev
 

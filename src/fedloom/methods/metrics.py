@@ -78,9 +78,9 @@ def predictions(scores: Array, classes: int) -> Array:
 def row_losses(scores: Array, labels: Array, classes: int) -> Array:
     """The log loss, or half the squared error."""
     if not classes:
-        return (scores[:, 0].astype(np.float64) - labels) ** 2 / 2
-    losses: Array = -log_probabilities(scores)[np.arange(len(labels)), labels.astype(np.int64)]
-    return losses
+        halves: Array = (scores[:, 0].astype(np.float64) - labels) ** 2 / 2
+        return halves
+    return -log_probabilities(scores)[np.arange(len(labels)), labels.astype(np.int64)]
 
 
 def as_targets(labels: Array, classes: int) -> Array:

@@ -66,7 +66,8 @@ def _precision(profiles: Profiles) -> np.ndarray:
     mass = (profiles.counts * profiles.voice[:, None])[held]
     total = profiles.covariance + np.cov(profiles.means[held].T, aweights=mass, ddof=0)
     ridge = _RIDGE + width / np.count_nonzero(profiles.scatter.any(axis=2))
-    return np.linalg.inv(total + np.eye(width) * ridge * np.trace(total) / width)
+    precision: np.ndarray = np.linalg.inv(total + np.eye(width) * ridge * np.trace(total) / width)
+    return precision
 
 
 def _apart(profiles: Profiles) -> np.ndarray:
