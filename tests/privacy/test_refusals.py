@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fedloom
+from fedloom import gpu
 from fedloom.errors import FedloomError, InputError, VerificationError
 from fedloom.exchange import keyring, messages
 from fedloom.exchange.draft import Draft
@@ -198,6 +199,17 @@ def test_a_site_whose_update_comes_out_otherwise_the_second_time_is_named(tmp_pa
     with replaced(updating, "update", lambda original, *args: original(*args)[::-1].copy()):
         steps.round()
     assert "training again gave another update" in steps.finish().sites["a"].absences[1]
+
+
+def test_sites_on_a_gpu_resume_without_training_again(tmp_path, monkeypatch):
+    """Many of its kernels add in any order, so all sites would be left out, on every resume."""
+    with monkeypatch.context() as patch:
+        patch.setattr(gpu, "is_in_use", lambda: True)
+        steps = trained(tmp_path, four(model="mlp"))
+    steps.parties |= {name: steps.run.party(name) for name in "abcd"}
+    with replaced(updating, "update", lambda original, *args: original(*args)[::-1].copy()):
+        steps.round()
+    assert not any(site.absences for site in steps.finish().sites.values())
 
 
 @both_ways

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedloom import gpu
 from fedloom.exchange.address import Address
 from fedloom.exchange.draft import Draft
 from fedloom.exchange.letter import SLICE
@@ -27,10 +28,12 @@ class Withheld:
 
 
 def keep(party: Party, draft: Draft, round: int, update: NDArray[Any], tally: Tally | None) -> None:
-    if party.short_lived:
+    # After a restart, a GPU may not come to the same update again.
+    if party.short_lived or gpu.is_in_use():
         draft.attach_vector("withheld", [party.name], update)
         if tally:
             draft.attach_message("tally", [party.name], tally)
+    if party.short_lived:
         return
     # A file with no name, which goes with the process or when the next round's replaces it.
     file, dtype = tempfile.SpooledTemporaryFile(_IN_MEMORY), update.dtype  # noqa: SIM115
