@@ -97,6 +97,18 @@ def test_the_solvers_sums_whatever_the_coordinator_sends(rows, round, data):
     assert moved(release, inputs, metrics.as_targets(labels, classes)) <= ONE
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("round", [9, 10])
+def test_a_usual_error_of_zero_neither_warns_nor_breaks_the_bound(round):
+    solver = Whitened(np.ones(3), 0, 10)
+    state = solver.first_state(np.zeros(3)) | {"error": np.zeros(1)}
+
+    def release(some, targets):
+        return solver.terms([(some, targets)], state, round)
+
+    assert moved(release, np.ones((3, 2)), np.array([[0.0], [-1], [5]])) <= ONE
+
+
 class Recurrent(nn.Module):
     def __init__(self):
         super().__init__()

@@ -62,6 +62,7 @@ class Whitened:
             return calibration.length(self.classes)
         return width * self._outputs + (not self.classes)
 
+    @np.errstate(all="ignore")  # `state` is the coordinator's, and may hold an error of 0
     def terms(self, batches: Iterable[Batch], state: State, round: int) -> Array:
         """Whatever `state` holds, one row moves them by a length of at most 1."""
         total = np.zeros(self.length(round))
@@ -77,7 +78,6 @@ class Whitened:
                 total += self._gradient(inputs, targets, state)
         return total
 
-    @np.errstate(all="ignore")
     def _gradient(self, inputs: Array, targets: Array, state: State) -> Array:
         errors = metrics.predictions(inputs @ state["point"].T, self.classes) - targets
         rows = inputs @ state["axes"] / self._clip(state)
