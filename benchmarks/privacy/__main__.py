@@ -3,8 +3,6 @@
 import argparse
 import warnings
 
-import numpy as np
-
 from benchmarks.common import heading, row, sized
 from benchmarks.privacy import quality, ratings
 from benchmarks.privacy.audit import Audit
@@ -15,20 +13,12 @@ def audit() -> None:
     heading("Lower bound at epsilon 3", "With all noise", "With a tenth")
     row("sums", *(Audit(3, cut).of_sums(sized(200_000, 500)) for cut in (1, 0.1)))
     row("DP-SGD", *(Audit(3, cut).of_dp_sgd(sized(10_000, 100)) for cut in (1, 0.1)))
-    heading("AUC of the model", "Runs", "Inverted site found", "Runs that accuse a sound site")
-    runs = sized(500, 3)
-    for auc, strength in ((0.5, 0), (0.64, 0.5), (0.76, 1), (0.92, 2)):
-        bad, sound = (
-            np.array([ratings.trust(n, inverted=x, strength=strength) for n in range(runs)]) == 0
-            for x in (True, False)
-        )
-        row(auc, runs, bad[:, 0].sum(), sound.any(axis=1).sum())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "part", choices=["tables", "heart-tables", "fashion", "fashion-step", "audit"]
+        "part", choices=["tables", "heart-tables", "fashion", "fashion-step", "audit", "ratings"]
     )
     parser.add_argument("--draws", type=int, default=1)
     options = parser.parse_args()
@@ -38,6 +28,7 @@ if __name__ == "__main__":
         "tables": quality.tables,
         "heart-tables": quality.heart,
         "fashion": quality.fashion,
+        "ratings": ratings.trainings,
     }
     if options.part in trainings:
         trainings[options.part](sized(options.draws, 1))

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.privacy import ratings
 from benchmarks.privacy.audit import Audit
+from tests.support import noisy_ratings as ratings
 
 
 def test_an_attack_on_the_sums_stays_under_epsilon_and_passes_it_with_a_tenth_of_the_noise():
