@@ -51,10 +51,11 @@ def measure(name: str, seed: int) -> list[float]:
         return [judge.figure(x["prediction"], p) for x, p in zip(found, chances, strict=True)]
 
     sites, new = ({site: part[names] for site, names in own.items()} for part in (rows, test))
-    vertical = {"mode": "vertical", "privacy": {"matching": "keyed"}}  # the same model, sooner
+    keyed = {"matching": "keyed"}  # the same model, sooner
     return [
-        *figures(sites, {"bank": new["bank"]}, new, **vertical),
-        *figures(sites, new, model="trees", **vertical),
+        *figures(sites, {"bank": new["bank"]}, new, mode="vertical", privacy=keyed),
+        *figures(sites, new, mode="vertical", privacy=keyed, model="trees"),
+        *figures(sites, new, mode="vertical", privacy=keyed | {"label_epsilon": 100}),
         *figures({"all": rows}, test, model="additive"),
         len(rows),
     ]
@@ -66,7 +67,15 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     seeds = range(sized(parser.parse_args().seeds, 1))
     threads.use(1)
-    heading("Table", "Rows", "Fallback", "Additive", "Trees", "Joined, additive")
+    heading(
+        "Table",
+        "Rows",
+        "Fallback",
+        "Additive",
+        "Trees",
+        "Additive, epsilon 100",
+        "Joined, additive",
+    )
     for name in sized(TABLES, TABLES[:2]):
         *figures, rows = np.mean([measure(name, seed) for seed in seeds], axis=0).tolist()
         row(name, f"{rows:,.0f}", *figures)

@@ -25,8 +25,9 @@ tracker.Tracker(Mlflow(), "a", keep_weights=False).is_local
         (in_a_pod("weigh", "route", "aggregate", "next_round") + ASSEMBLIES, "torch pandas mlflow"),
         (in_a_pod(*Step), "kfp"),
         (UNCONNECTED, "mlflow pandas torch"),
+        ("import fedloom.cli, fedloom.runners.scoring", "torch scipy mlflow kfp"),
     ],
-    ids=["help", "the coordinator's rounds", "any step", "tracking, until it connects"],
+    ids=["help", "the coordinator's rounds", "any step", "tracking, until it connects", "scoring"],
 )
 def test_a_part_does_without_the_heavy_libraries(code, unwanted):
     imported = set(python(f"{code}\nimport sys; print(*sys.modules)").split())

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import fedloom
 from fedloom.errors import FedloomError, InputError
-from fedloom.modes.vertical import partnering
+from fedloom.modes.vertical import partnering, products
 from fedloom.parties import reading
 from fedloom.parties.attendance import QuorumError
 from fedloom.results import audit
@@ -48,6 +48,19 @@ def test_by_default_partners_help_within_five_rounds(usual, tmp_path):
     train(joined, tmp_path)
     best = roc_auc_score(NEW["y"], fedloom.load_model(tmp_path).predict(NEW)["p_1"])
     assert auc(folder) > best - 0.015
+
+
+def test_the_first_ask_has_a_signal_though_the_fallback_fits_every_row(tmp_path):
+    table, sizes = people.population(300), []
+    table["x0"] += 6 * table["y"]
+
+    def noting(ask, *arguments):
+        sizes.append(np.abs(arguments[-1]).mean())
+        ask(*arguments)
+
+    with replaced(products, "ask", noting):
+        train(lending.federation(lending.sites(table), rounds=2, **KEYED), tmp_path)
+    assert sizes[0] > 0.45 > 0.1 > sizes[-1]
 
 
 def test_the_saved_model_gives_the_held_out_figures_of_the_training(usual):

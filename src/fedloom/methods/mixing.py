@@ -12,7 +12,10 @@ from fedloom.methods import ridge, targets
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 
-_PENALTY = 1.0
+_PENALTIES = (1.0, 4.0, 16.0, 64.0, 256.0)  # on the own inputs
+_MOST_ROWS, _MOST_INPUTS = 5000, 1000  # to choose among them. With more rows it matters little.
+_FOLDS = 3
+_ON_SCORES = 0.2  # they are few, and lie only roughly along the best directions
 _ON_CORRECTION = 300.0  # the fallback has had its say on these weights
 
 
@@ -60,9 +63,27 @@ class Mix:
 
 def alone(inputs: Array, wanted: Array, classes: int) -> Mix:
     prior = targets.prior_scores(wanted, classes)
-    weights = ridge.fit(inputs, wanted, prior, np.full(inputs.shape[1], _PENALTY), classes)
+    penalties = _cross_validated(inputs, wanted, prior, classes)
+    weights = ridge.fit(inputs, wanted, prior, penalties, classes)
     weights[-1] += prior
     return Mix(inputs.mean(axis=0, dtype=np.float64), weights, np.zeros_like(weights), {}, {})
+
+
+def _cross_validated(inputs: Array, wanted: Array, prior: Array, classes: int) -> Array:
+    """A fallback that has learnt its rows by heart leaves the partners nothing to explain."""
+    ladder = np.outer(_PENALTIES, np.ones(inputs.shape[1]))
+    if len(inputs) > _MOST_ROWS or inputs.shape[1] > _MOST_INPUTS:
+        return ladder[0]
+    folds, best, least = np.arange(len(inputs)) % _FOLDS, ladder[0], np.inf
+    for penalties in ladder:
+        loss = 0.0
+        for held in (folds == fold for fold in range(_FOLDS)):
+            weights = ridge.fit(inputs[~held], wanted[~held], prior, penalties, classes)
+            loss += ridge.loss(ridge.scores(inputs[held], weights) + prior, wanted[held], classes)
+        if loss >= least:
+            break
+        best, least = penalties, loss
+    return best
 
 
 def together(
@@ -85,14 +106,13 @@ def together(
         held = inputs if given.present.all() else inputs[given.present]
         known[site] = known.get(site) or ridge.moments(held)
         foreseen[site] = ridge.least_squares(
-            held, given.scores[given.present], np.full(width, _PENALTY), known[site]
+            held, given.scores[given.present], np.full(width, _ON_SCORES), known[site]
         )
         news[site] = (given.scores - ridge.scores(inputs, foreseen[site])) * given.present[:, None]
     # The fallback's own scores come first: beside more columns, log-odds spread further.
     design = np.hstack([own, inputs, *news.values()], dtype=inputs.dtype)
-    penalties = np.full(design.shape[1], _PENALTY)
-    if offsets is None:
-        penalties[own.shape[1] :][:width] = _ON_CORRECTION
+    penalties = np.full(design.shape[1], _ON_SCORES)
+    penalties[own.shape[1] :][:width] = _ON_CORRECTION if offsets is None else _PENALTIES[0]
     weights = ridge.fit(
         design, wanted, own if offsets is None else own + offsets, penalties, classes
     )

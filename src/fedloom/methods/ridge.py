@@ -62,8 +62,8 @@ def fit(inputs: Array, targets: Array, offsets: Array, penalties: Array, classes
             penalties[:, None] * weights[:-1],
         )
         gradient = np.vstack([inputs.T @ errors.astype(inputs.dtype) + pull, errors.sum(axis=0)])
-        loss = _loss(raw, targets, classes) + float((pull * weights[:-1]).sum()) / 2
-        return loss, (turn.T @ gradient).ravel()
+        total = loss(raw, targets, classes) + float((pull * weights[:-1]).sum()) / 2
+        return total, (turn.T @ gradient).ravel()
 
     start = np.zeros(len(turn) * targets.shape[1])
     # The gradient is in units of the weights' standard errors.
@@ -73,7 +73,7 @@ def fit(inputs: Array, targets: Array, offsets: Array, penalties: Array, classes
     return weights
 
 
-def _loss(raw: Array, targets: Array, classes: int) -> float:
+def loss(raw: Array, targets: Array, classes: int) -> float:
     if not classes:
         return float(np.square(raw - targets).sum() / 2)
     if classes == 2:

@@ -43,6 +43,8 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
     if turn.round <= ASKS:
         # Of the linear model: trees would leave little of the residuals on the rows that grew them.
         predicted = metrics.predictions(part.linear(cases) + others, party.classes)
+        if party.classes and not last:  # so may the fallback, and the noise would drown the rest
+            predicted = labels.targets[labels.training].mean(axis=0)
         residuals = np.where(labels.training[:, None], labels.targets - predicted, 0)
         for partner in party.index.partners:
             rows = hidden.common_rows(party, partner)
