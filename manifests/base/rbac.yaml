@@ -71,7 +71,7 @@ rules:
     verbs: [create, get, list]
   - apiGroups: [pipelines.kubeflow.org]
     resources: [runs]
-    verbs: [create, get, list, readArtifact, terminate]
+    verbs: [create, get, list, readArtifact, readLog, terminate]
   - apiGroups: [pipelines.kubeflow.org]
     resources: [jobs] # schedules
     verbs: [create, get, list, disable]

@@ -87,7 +87,7 @@ def test_a_stuck_run_does_not_hold_back_its_schedule(training):
         pytest.skip("Before KFP 2.17, only a pod that has found a node has a time limit.")
     training.write({"de": NOWHERE})
     training.start("--cron", "* * * * *", "--time-limit", "60")
-    until(lambda: len(training.objects("workflows")) == 2)
+    until(lambda: len(training.objects("workflows")) >= 2)
     ended = training.follow(
         training.objects("workflows")[0]["metadata"]["labels"]["pipeline/runid"]
     )

@@ -74,7 +74,11 @@ def test_a_run_shows_its_rounds_and_ends_with_its_results_despite_an_outage(api,
     assert json.loads(again.out) == json.loads(Path("results/summary.json").read_text())
 
 
-def test_with_no_logs_the_summary_comes_from_mlflow_and_an_error_from_argo(api, command, trained):
+@pytest.mark.parametrize("version", ["2.17.0", "2.18.3"])
+def test_with_no_logs_the_summary_comes_from_mlflow_and_an_error_from_argo(
+    version, api, command, trained
+):
+    api.version = version
     api.story = [Scene("SUCCEEDED", [Pod("publish")], packed=True)]
     done = command("submit", FILE, "--json", "--training-id", trained[0].training_id)
     assert json.loads(done.out)["model_hash"] == trained[0].model_hash

@@ -98,6 +98,12 @@ class Api:
                     if self.headers.get("Authorization") != f"Bearer {api.token}":
                         raise RefusedError(401, "User identity is empty in the request header")
                     status, reply = 200, api.route(self.command, self.path, body)
+                    if (
+                        isinstance(reply, dict)
+                        and "error_message" in reply
+                        and api.version >= "2.18"
+                    ):
+                        status = 500
                 except RefusedError as refusal:
                     status, reply = refusal.args[0], {"message": refusal.args[1]}
                 self.send_response_only(status)

@@ -16,6 +16,7 @@ from fedloom.kubeflow.login import Login
 Json = dict[str, Any]
 _TIMEOUT = 60  # seconds for one answer
 _RECENT = 20  # runs
+_NO_LOG = b'{"error_message"'  # with the status 200, and from KFP 2.18 with 500: no outage
 
 
 class UnreachableError(FedloomError):
@@ -89,7 +90,7 @@ class Backend:
         for url in urls:
             with suppress(InputError):
                 answer = self._request("GET", url)
-                if not answer.startswith(b'{"error_message"'):  # which comes with the status 200
+                if not answer.startswith(_NO_LOG):
                     return answer.decode(errors="replace")
         return ""
 
@@ -119,7 +120,7 @@ class Backend:
             reason = str(getattr(error, "reason", error))
             hint = " Give its CA with --ca." if "CERTIFICATE_VERIFY_FAILED" in reason else ""
             raise UnreachableError(f"{self._where} cannot be reached: {reason}.{hint}") from None
-        if answer.status >= 400:
+        if answer.status >= 400 and not answer.data.startswith(_NO_LOG):
             raise self._explain(answer)
         return answer.data
 

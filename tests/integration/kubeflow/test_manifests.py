@@ -228,6 +228,7 @@ def test_those_who_start_runs_may_use_the_runner_s_account(account, used, allowe
         ("runner", "create", "runs.pipelines.kubeflow.org", "", False),
         ("submitter", "create", "runs.pipelines.kubeflow.org", "", True),
         ("submitter", "readArtifact", "runs.pipelines.kubeflow.org", "", True),
+        ("submitter", "readLog", "runs.pipelines.kubeflow.org", "", True),
         ("submitter", "delete", "runs.pipelines.kubeflow.org", "", False),
         ("submitter", "get", "secrets", "fedloom-de", False),
         ("submitter", "create", "pods", "", False),
