@@ -72,9 +72,10 @@ def alone(inputs: Array, wanted: Array, classes: int) -> Mix:
 def _cross_validated(inputs: Array, wanted: Array, prior: Array, classes: int) -> Array:
     """A fallback that has learnt its rows by heart leaves the partners nothing to explain."""
     ladder = np.outer(_PENALTIES, np.ones(inputs.shape[1]))
+    best: Array = ladder[0]
     if len(inputs) > _MOST_ROWS or inputs.shape[1] > _MOST_INPUTS:
-        return ladder[0]
-    folds, best, least = np.arange(len(inputs)) % _FOLDS, ladder[0], np.inf
+        return best
+    folds, least = np.arange(len(inputs)) % _FOLDS, np.inf
     for penalties in ladder:
         loss = 0.0
         for held in (folds == fold for fold in range(_FOLDS)):
