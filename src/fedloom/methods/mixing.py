@@ -71,8 +71,8 @@ def alone(inputs: Array, wanted: Array, classes: int) -> Mix:
 
 def _cross_validated(inputs: Array, wanted: Array, prior: Array, classes: int) -> Array:
     """A fallback that has learnt its rows by heart leaves the partners nothing to explain."""
-    ladder = np.outer(_PENALTIES, np.ones(inputs.shape[1]))
-    best: Array = ladder[0]
+    ladder: list[Array] = [np.full(inputs.shape[1], penalty) for penalty in _PENALTIES]
+    best = ladder[0]
     if len(inputs) > _MOST_ROWS or inputs.shape[1] > _MOST_INPUTS:
         return best
     folds, least = np.arange(len(inputs)) % _FOLDS, np.inf
