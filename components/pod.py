@@ -132,7 +132,7 @@ def _coordinator(training: Artifact) -> Iterator[Seat]:
         yield seat
 
 
-def _tracking(party: Party) -> "Tracking":
+def _tracking(party: Party) -> Tracking:
     from fedloom.results.tracked import Tracking  # a site's pod has no use for MLflow
 
     return Tracking(party)

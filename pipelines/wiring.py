@@ -84,7 +84,7 @@ class Deployment:
         *,
         party: str | None = None,
         data: Mapping[str, Any] | None = None,
-    ) -> "Deployment":
+    ) -> Deployment:
         if runner not in (None, *get_args(Runner)):
             raise InputError(f"The runner is stepwise or resident, not '{runner}'.")
         if federation.folds:
@@ -134,7 +134,7 @@ class Deployment:
             f"Argo, where {sizing.SAFE_BYTES:,} are safe."
         )
 
-    def with_keys(self, parent: Path) -> "Deployment":
+    def with_keys(self, parent: Path) -> Deployment:
         keyed = keys.provide(self.federation, keys.folder_in(parent, self.federation))
         return replace(self, federation=keyed)
 

@@ -25,7 +25,7 @@ class Job:
     rounds: int
 
     @classmethod
-    def from_arguments(cls) -> "Job":
+    def from_arguments(cls) -> Job:
         parser = argparse.ArgumentParser()
         parser.add_argument("--data", required=True, type=os.path.abspath)
         parser.add_argument("--model", required=True, choices=["mlp", "cnn"])

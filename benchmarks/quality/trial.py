@@ -41,7 +41,7 @@ class Trial:
     labels: Change | None = None
     since: int = 1
 
-    def only(self, names: Iterable[str]) -> "Trial":
+    def only(self, names: Iterable[str]) -> Trial:
         return Trial({name: self.sites[name] for name in names}, self.test, self.settings)
 
     @property

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def table(rows: int, columns: int, seed: int = 0) -> "pd.DataFrame":
+def table(rows: int, columns: int, seed: int = 0) -> pd.DataFrame:
     import pandas as pd  # here, so that it is no part of a measured step's memory
 
     rng = np.random.default_rng(seed)
@@ -28,7 +28,7 @@ def table(rows: int, columns: int, seed: int = 0) -> "pd.DataFrame":
     return frame.assign(y=(frame.sum(axis=1) + rng.normal(size=rows) > 0).astype(int))
 
 
-def write(folder: Path, sites: Mapping[str, "pd.DataFrame"], **keys: object) -> Path:
+def write(folder: Path, sites: Mapping[str, pd.DataFrame], **keys: object) -> Path:
     from fedloom.data.predictions import write_csv
 
     for name, rows in sites.items():

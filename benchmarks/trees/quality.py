@@ -28,7 +28,7 @@ class Dealt:
     seed: int
 
     @classmethod
-    def of(cls, table: datasets.Table, seed: int) -> "Dealt":
+    def of(cls, table: datasets.Table, seed: int) -> Dealt:
         """Each class, or fifth of the label's range, is shared out by a Dirichlet draw of 0.5."""
         rng = np.random.default_rng(seed)
         rows = table.pooled.sample(frac=1, random_state=rng)

@@ -33,7 +33,7 @@ class Result(Summary):
         return self._predictor.predict(data, explain=explain)
 
     @cached_property
-    def _predictor(self) -> "Predictor":
+    def _predictor(self) -> Predictor:
         return load_model(self.folder)
 
 
@@ -52,7 +52,7 @@ def run(
     return Result(**dict(summary), folder=folder.absolute())
 
 
-def load_model(model: str | os.PathLike[str]) -> "Predictor":
+def load_model(model: str | os.PathLike[str]) -> Predictor:
     """From a run folder, `runs/<name>` for the newest, or `models:/...`. Runs the model's code."""
     from fedloom.models.predictor import Predictor
 
@@ -60,7 +60,7 @@ def load_model(model: str | os.PathLike[str]) -> "Predictor":
         return Predictor(folder)
 
 
-def scorer(file: str | os.PathLike[str], site: str, training_id: str, **keys: Any) -> "Scorer":
+def scorer(file: str | os.PathLike[str], site: str, training_id: str, **keys: Any) -> Scorer:
     """A site of a finished vertical training, ready to score batches with the other sites."""
     from fedloom.runners.scoring import Scorer
 

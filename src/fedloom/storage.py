@@ -1,7 +1,5 @@
 """Opens a bucket by its address, with one whole set of credentials."""
 
-from __future__ import annotations
-
 import os
 import re
 import threading

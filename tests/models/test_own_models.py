@@ -225,3 +225,14 @@ def test_device_auto_takes_a_gpu_where_there_is_one(monkeypatch):
         assert networks.pick_device("auto", nn.Linear(1, 1)).type == expected
     with pytest.raises(InputError, match="device is cuda, but this machine has none"):
         networks.pick_device("cuda", nn.Linear(1, 1))
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(here):
+    (here / "typed.py").write_text(
+        "import torch\n"
+        "class Net(torch.nn.Linear):\n"
+        "    def forward(self, x: Rows) -> Scores: return super().forward(x)\n"
+        "def build(inputs: Count) -> Module: return Net(inputs, 1)\n"
+    )
+    train(loading.load(keys=people.keys(model="typed.py:build")), here / "run")
+    assert len(fedloom.load_model("run").predict(people.population(20))) == 20

@@ -273,7 +273,9 @@ def test_without_targets_the_loss_gets_the_inputs_in_fedlooms_loop_and_in_an_own
         ),
         (
             lambda x: {"boxes": np.full(1 + (x[1] > 0), x.sum())},
-            lambda out, y: sum(map(squared, out[:, 0], (row["boxes"] for row in y))) / len(y),
+            lambda out, y: (
+                sum(map(squared, out[:, 0], (row["boxes"] for row in y), strict=True)) / len(y)
+            ),
         ),
     ],
 )

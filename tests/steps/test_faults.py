@@ -89,7 +89,7 @@ def test_a_fault_before_and_after_every_write_loses_nothing(tmp_path, monkeypatc
         while summary is None:
             try:
                 summary = walk(run)
-            except (Crash, ExchangeError):
+            except Crash, ExchangeError:
                 stops += 1
                 coordinator = run.party(COORDINATOR)
                 if (turn := len(coordinator.box.rounds(COORDINATOR, "record"))) != last_turn:

@@ -42,7 +42,7 @@ def check(
         out.print(f"- {line}")
 
 
-def _sites(findings: "Findings") -> "Table":
+def _sites(findings: Findings) -> Table:
     from fedloom.cli import closing
 
     table = closing.plain_table(

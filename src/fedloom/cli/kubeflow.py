@@ -150,7 +150,7 @@ def follow(
 
 
 def _follow(
-    api: "Backend", run_id: str, mlflow: str | None, out: Path | None, *, as_json: bool
+    api: Backend, run_id: str, mlflow: str | None, out: Path | None, *, as_json: bool
 ) -> None:
     from fedloom.cli import closing
     from fedloom.kubeflow import outcome
@@ -173,7 +173,7 @@ def _say(line: str) -> None:
 
 def _deployment(
     file: Path, runner: Runner | None, party: str | None, changes: list[str] | None
-) -> "Deployment":
+) -> Deployment:
     from fedloom.config import loading
     from fedloom.pipelines.wiring import Deployment
 
@@ -181,7 +181,7 @@ def _deployment(
     return Deployment.of(federation, runner.value if runner else None, party=party)
 
 
-def _time_limit(api: "Backend", deployment: "Deployment", given: int | None) -> int | None:
+def _time_limit(api: Backend, deployment: Deployment, given: int | None) -> int | None:
     """An older backend would drop all of the pipeline's Kubernetes settings along with it."""
     if api.version() >= (2, 17):
         return given or deployment.time_limit
@@ -190,7 +190,7 @@ def _time_limit(api: "Backend", deployment: "Deployment", given: int | None) -> 
     return None
 
 
-def _expected_time(deployment: "Deployment") -> str:
+def _expected_time(deployment: Deployment) -> str:
     from fedloom.kubeflow import sizing
 
     def about(estimate: sizing.Estimate) -> str:
@@ -204,7 +204,7 @@ def _expected_time(deployment: "Deployment") -> str:
 
 
 def _write(
-    deployment: "Deployment",
+    deployment: Deployment,
     out: Path | None,
     training_id: str,
     namespace: str | None,
@@ -230,7 +230,7 @@ def _write(
     return out
 
 
-def _link_mlflow(deployment: "Deployment", given: str | None) -> None:
+def _link_mlflow(deployment: Deployment, given: str | None) -> None:
     federation = deployment.tracked_as
     address = given or federation.mlflow.uri or ""
     if COORDINATOR in deployment.parties and address.startswith("http"):

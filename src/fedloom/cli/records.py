@@ -99,7 +99,7 @@ def track(training: Training, training_id: TrainingId = None) -> None:
             typer.echo(f"MLflow run {tracked.run_id} is complete. Model: {tracked.model_uri}")
 
 
-def _was_killed(coordinator: "Party", history: "History") -> bool:
+def _was_killed(coordinator: Party, history: History) -> bool:
     """Without a run folder, only a silence beyond all the file's time limits can tell."""
     from fedloom.runners import folder
 
@@ -110,7 +110,7 @@ def _was_killed(coordinator: "Party", history: "History") -> bool:
     return time.time() - last > federation.wait + 2 * federation.deadline
 
 
-def _verify_records(coordinator: "Party", *, offline: bool) -> None:
+def _verify_records(coordinator: Party, *, offline: bool) -> None:
     from fedloom.results import audit
     from fedloom.results.tracked import Tracking
 
@@ -125,7 +125,7 @@ def _verify_records(coordinator: "Party", *, offline: bool) -> None:
     typer.echo(f"MLflow has the same record of round {tracked[0]}.")
 
 
-def _party(training: Path, training_id: str | None, name: str) -> "Party":
+def _party(training: Path, training_id: str | None, name: str) -> Party:
     from fedloom.config import loading
     from fedloom.parties import marker
     from fedloom.parties.party import join

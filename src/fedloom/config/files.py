@@ -41,7 +41,7 @@ class FileFormat(Frozen):
     def _known_encoding(cls, encoding: str | None) -> str | None:
         try:
             codecs.encode("", encoding or "utf-8").decode(encoding or "utf-8")
-        except (LookupError, TypeError, AttributeError):
+        except LookupError, TypeError, AttributeError:
             raise ValueError("expected an encoding such as utf-8 or cp1252") from None
         return encoding
 
@@ -71,11 +71,11 @@ class FileFormat(Frozen):
             raise InputError(f"format.{fault['loc'][0]}: {fault['msg']}.") from None
 
     @property
-    def of_the_data(self) -> "FileFormat":
+    def of_the_data(self) -> FileFormat:
         """What a model keeps. The rest of a format describes one file."""
         return FileFormat(dates=self.dates, missing=self.missing)
 
-    def over(self, base: "FileFormat") -> "FileFormat":
+    def over(self, base: FileFormat) -> FileFormat:
         """These options, with those of `base` where none is given here."""
         given = self.model_dump(exclude_defaults=True)
         return base.model_copy(update=given | {"missing": base.missing | self.missing})

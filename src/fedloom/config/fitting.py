@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _ROUTING_WEIGHTINGS = ("equal", "size", "contribution")
 
 
-def check(file: "Federation") -> None:
+def check(file: Federation) -> None:
     _epsilon_covers_all(file)
     _keys_fit_together(file)
     _can_be_reported_on(file)
@@ -23,7 +23,7 @@ def check(file: "Federation") -> None:
     _roles_fit(file)
 
 
-def _epsilon_covers_all(file: "Federation") -> None:
+def _epsilon_covers_all(file: Federation) -> None:
     if not file.is_private:
         if file.privacy.ranges or file.privacy.delta != Privacy().delta:
             raise ValueError("privacy.ranges and privacy.delta need privacy.epsilon")
@@ -37,7 +37,7 @@ def _epsilon_covers_all(file: "Federation") -> None:
         )
 
 
-def _keys_fit_together(file: "Federation") -> None:
+def _keys_fit_together(file: Federation) -> None:
     if file.uses_ids and file.id is None:
         raise ValueError(f"mode: {file.mode} needs id, the column that identifies a person")
     if file.id is not None and file.id == file.label:
@@ -65,7 +65,7 @@ def _keys_fit_together(file: "Federation") -> None:
         raise ValueError(f"mode: {file.mode} has no use for {', '.join(unusable)}")
 
 
-def _can_be_reported_on(file: "Federation") -> None:
+def _can_be_reported_on(file: Federation) -> None:
     asked = {
         "threshold": file.threshold != Threshold(),
         "report_by": file.report_by,
@@ -85,7 +85,7 @@ def _can_be_reported_on(file: "Federation") -> None:
         raise ValueError(f"report_by cannot take '{own[0]}', the label or the ID")
 
 
-def _suits_its_task(file: "Federation") -> None:
+def _suits_its_task(file: Federation) -> None:
     if file.labels and (file.label or len({*file.labels, file.id}) <= len(file.labels)):
         raise ValueError("label lists a column twice, or the one that id names")
     if file.personalise and not file.validation:
@@ -107,7 +107,7 @@ def _suits_its_task(file: "Federation") -> None:
         raise ValueError(f"{obstacle} needs one label a row, and cannot go with {what}")
 
 
-def _roles_fit(file: "Federation") -> None:
+def _roles_fit(file: Federation) -> None:
     own = file.coordinator.site
     if strangers := [name for name in file.privacy.label_holders if name not in file.sites]:
         raise ValueError(f"label_holders names {listed(strangers)}, which is not a site")
@@ -125,7 +125,7 @@ def _roles_fit(file: "Federation") -> None:
         )
 
 
-def _foreign_keys(file: "Federation") -> dict[str, object]:
+def _foreign_keys(file: Federation) -> dict[str, object]:
     """The keys that belong to other modes, and whether each is set."""
     foreign: dict[str, object] = {}
     if file.uses_ids:

@@ -1,5 +1,6 @@
 """Finds the user's own code: a model factory, a loader, a loss or a training loop."""
 
+import annotationlib
 import ast
 import hashlib
 import importlib
@@ -108,7 +109,7 @@ def resolve(hook: Hook, folder: str) -> Callable[..., Any]:
 
 def call(function: Callable[..., Any], *arguments: Any, **offered: Any) -> Any:
     """Calls a hook with those of the offered keywords that it asks for."""
-    wanted = inspect.signature(function).parameters
+    wanted = signature(function).parameters
     return function(*arguments, **{key: offered[key] for key in offered if key in wanted})
 
 
@@ -164,3 +165,8 @@ def _imports(file: Path, package: tuple[str, ...]) -> Iterator[str]:
             base = package[: len(package) - node.level + 1] if node.level else ()
             for alias in node.names:
                 yield ".".join(filter(None, [*base, node.module, alias.name]))
+
+
+def signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Of a user's function, whose annotations may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)

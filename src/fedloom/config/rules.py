@@ -1,6 +1,5 @@
 """A user's own rules for `weighting` and `aggregation`: finding them, and holding them to form."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -37,7 +36,7 @@ def weighting_rule(federation: Federation) -> str | Callable[[Round], Rating]:
 
 
 def aggregation_arguments(rule: Callable[..., Any]) -> list[str]:
-    wanted = inspect.signature(rule).parameters.values()
+    wanted = hooks.signature(rule).parameters.values()
     asked = [given.name for given in wanted if given.name in _OFFERED]
     unknown = [
         given.name
@@ -49,7 +48,7 @@ def aggregation_arguments(rule: Callable[..., Any]) -> list[str]:
     if unknown or not {"mean", "updates"} & set(asked):
         raise InputError(
             f"{_title('aggregation', rule)} must take `mean` or `updates`, and may take "
-            f"{', '.join(_OFFERED[2:])}. It takes {inspect.signature(rule)}."
+            f"{', '.join(_OFFERED[2:])}. It takes {hooks.signature(rule)}."
         )
     return asked
 

@@ -82,7 +82,7 @@ def _replace(path: Path, write: Callable[[BinaryIO], None]) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
-def _classes(target: Target) -> "pd.Index[Any]":
+def _classes(target: Target) -> pd.Index[Any]:
     """In a type other than text only if writing that type gives the same spelling."""
     if not target.textual:
         if set(target.classes) == {"False", "True"}:
@@ -114,7 +114,7 @@ def _write(frame: pd.DataFrame, stream: BinaryIO) -> None:
     pyarrow.csv.write_csv(pa.table(columns, names=names), stream, options)
 
 
-def _cells(series: "pd.Series[Any]") -> pa.Array:
+def _cells(series: pd.Series[Any]) -> pa.Array:
     cells = text.of_series(series)
     if pa.types.is_floating(cells.type):
         values = cells.to_numpy(zero_copy_only=False)

@@ -77,7 +77,7 @@ class Verified:
     def key(self, audience: int, reader: str, private: PrivateKey) -> bytes:
         try:
             wrapped = base64.b64decode(self.header.audiences[audience][reader])
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise BrokenEnvelopeError(f"is not addressed to '{reader}'") from None
         key = private.unwrap(wrapped, self.header.binding.context("key", reader))
         if key is None or len(key) != 32:
@@ -107,7 +107,7 @@ def decrypt(key: bytes, context: bytes, sealed: bytes | memoryview) -> memoryvie
     try:
         length = cipher.update_into(sealed, content)
         tail = cipher.finalize()  # without this, a stream that was cut decrypts with no error
-    except (InvalidTag, ValueError):
+    except InvalidTag, ValueError:
         raise BrokenEnvelopeError("does not decrypt") from None
     content[length : length + len(tail)] = tail
     return content[: length + len(tail)]

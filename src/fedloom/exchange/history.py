@@ -45,7 +45,7 @@ class History:
     changed: dict[str, str] = field(default_factory=dict)  # settings, as last published
 
     @classmethod
-    def read(cls, box: Mailbox) -> "History | None":
+    def read(cls, box: Mailbox) -> History | None:
         index = box.find(INDEX, Index)
         if index is None:
             return None

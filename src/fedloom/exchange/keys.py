@@ -76,7 +76,7 @@ class PrivateKey:
     def unwrap(self, wrapped: bytes, context: bytes) -> bytes | None:
         try:
             return _SUITE.decrypt(wrapped, self._receiver, info=context)
-        except (InvalidTag, ValueError):
+        except InvalidTag, ValueError:
             return None
 
     @cached_property

@@ -97,7 +97,7 @@ class Payloads:
         content = self._content(payload, limit)
         try:
             return safetensors.numpy.load(content)
-        except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        except safetensors.SafetensorError, KeyError, TypeError, ValueError:
             raise self.malformed(f"its {payload} is not a set of arrays") from None
 
     def attached[N: Frozen](self, payload: str, kind: type[N]) -> N:

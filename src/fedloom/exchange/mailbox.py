@@ -48,7 +48,7 @@ class Mailbox:
         """The owner's alone. The same in every retry, and new for each training and purpose."""
         return self._private.derive(self.training, self._opening_digest(), *purpose)
 
-    def of_training(self, store: Store, training: str) -> "Mailbox":
+    def of_training(self, store: Store, training: str) -> Mailbox:
         """The same party's, for another training."""
         return Mailbox(store, training, self.owner, self._private, self._directory, self._gate)
 

@@ -140,7 +140,7 @@ class Layout(Frozen):
     def length(self) -> int:
         return self.trained + sum(math.prod(tensor.shape) for tensor in self.buffers)
 
-    def difference(self, other: "Layout") -> str | None:
+    def difference(self, other: Layout) -> str | None:
         ours, theirs = (
             {tensor.name: tensor.shape for tensor in (*layout.parameters, *layout.buffers)}
             for layout in (self, other)

@@ -106,7 +106,7 @@ class Backend:
         answer = self._request(method, f"{url}?{urlencode(query)}" if query else url, body)
         try:
             return dict(json.loads(answer))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise InputError(
                 f"{self._where} is not the Kubeflow Pipelines API; it may be a login page. "
                 "On a full Kubeflow, --host ends in /pipeline and needs a token."
@@ -127,7 +127,7 @@ class Backend:
     def _explain(self, refusal: urllib3.BaseHTTPResponse) -> FedloomError:
         try:
             reason = refusal.json()["message"]
-        except (ValueError, TypeError, KeyError):
+        except ValueError, TypeError, KeyError:
             reason = refusal.reason
         said = f"{self._where} answered {refusal.status}: {str(reason).rstrip('.')}."
         if re.search(r"service account.*not allowed", said):

@@ -29,7 +29,7 @@ class Whitening:
     matrix: Array  # inputs x directions
 
     @classmethod
-    def of(cls, inputs: Array) -> "Whitening":
+    def of(cls, inputs: Array) -> Whitening:
         """Each direction costs noise, so those in which the rows hardly vary are held down."""
         mean, scatter = ridge.moments(inputs)
         values, vectors = np.linalg.eigh(scatter)

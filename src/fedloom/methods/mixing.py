@@ -27,12 +27,12 @@ class Partial:
     present: Mask
 
     @classmethod
-    def placed(cls, scores: Array, places: Array, count: int) -> "Partial":
+    def placed(cls, scores: Array, places: Array, count: int) -> Partial:
         found = cls(np.zeros((count, scores.shape[1])), np.zeros(count, bool))
         found.scores[places], found.present[places] = scores, True
         return found
 
-    def take(self, rows: Array) -> "Partial":
+    def take(self, rows: Array) -> Partial:
         return Partial(self.scores[rows], self.present[rows])
 
 

@@ -120,7 +120,7 @@ def _labels_figures(shaped: Shaped, totals: Array) -> Metrics:
     }
     yes, no = totals[4:].reshape(2, -1, _BINS)
     wins = (yes * (no.cumsum(axis=1) - no / 2)).sum(axis=1)
-    each = list(map(_ratio, wins, yes.sum(axis=1) * no.sum(axis=1)))
+    each = list(map(_ratio, wins, yes.sum(axis=1) * no.sum(axis=1), strict=True))
     return found | (_with_mean("auc", each, shaped.names) if each else {})
 
 
@@ -133,7 +133,7 @@ def _masks_totals(shaped: Shaped, scores: Array, truth: Array) -> list[Array]:
 
 def _masks_figures(shaped: Shaped, totals: Array) -> Metrics:
     both, true, said = totals.reshape(3, -1)
-    each = list(map(_ratio, 2 * both[1:], true[1:] + said[1:]))  # class 0 is the background
+    each = list(map(_ratio, 2 * both[1:], true[1:] + said[1:], strict=True))  # 0 is background
     dice = _with_mean("dice", each, tuple(range(1, shaped.classes)))
     return dice | {"accuracy": _ratio(both.sum(), true.sum())}
 

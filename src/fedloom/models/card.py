@@ -128,7 +128,7 @@ def read_card(folder: Path) -> ModelCard:
         return ModelCard.model_validate_json(content)
     except OSError as error:
         raise InputError(f"{folder} holds no fedloom model: {error.strerror}: {file}.") from None
-    except (ValidationError, ValueError, LookupError, TypeError):
+    except ValidationError, ValueError, LookupError, TypeError:
         raise InputError(f"{file} is damaged.") from None
 
 
@@ -141,7 +141,7 @@ def read_vector(folder: Path, name: str, part: Part) -> NDArray[Any]:
             tensors = safetensors.numpy.load_file(file)
             order = (*part.layout.parameters, *part.layout.buffers)
             vector = np.concatenate([tensors[tensor.name].reshape(-1) for tensor in order])
-    except (OSError, KeyError, safetensors.SafetensorError):
+    except OSError, KeyError, safetensors.SafetensorError:
         raise InputError(f"{file} is missing or damaged.") from None
     if vector_hash(vector) != part.hash:
         raise InputError(f"{file} holds other weights than {CARD} beside it describes.")

@@ -107,7 +107,7 @@ def of_rows(
     classes: int,
     cut: Cut,
     groupings: Mapping[str, Grouping],
-    columns: Mapping[str, "Cells"],
+    columns: Mapping[str, Cells],
     pooled: bool,
 ) -> Array:
     """Unless `pooled`, these rows' sums will be seen alone, and must keep the floor alone."""

@@ -50,7 +50,7 @@ class Channel:
     order: routing.Positions  # the row behind each
 
     @classmethod
-    def keyed(cls, party: Party, rows: "Rows") -> Self:
+    def keyed(cls, party: Party, rows: Rows) -> Self:
         key = blinding.subkey(group_key(party), "batch", "")
         names = blinding.pseudonyms(key, [] if rows.ids is None else rows.ids.tolist())
         order = routing.sorting_order(names)

@@ -23,7 +23,7 @@ class Marker(Frozen):
 def read_marker(folder: Path) -> Marker | None:
     try:
         return Marker.model_validate_json((folder / RUN_MARKER).read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except ValidationError:
         raise InputError(f"{folder / RUN_MARKER} is damaged, or is from a later fedloom.") from None

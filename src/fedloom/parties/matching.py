@@ -52,7 +52,7 @@ def answer(party: Party, draft: Draft) -> Matched:
 def sample_map(party: Party, letters: Mapping[str, Letter[Registration]]) -> routing.SampleMap:
     sites, sizes = party.sites, [letter.message.holding.rows for letter in letters.values()]
     if not party.federation.matches_privately:
-        return routing.map_samples(list(map(_keyed_names, letters.values(), sizes)))
+        return routing.map_samples(list(map(_keyed_names, letters.values(), sizes, strict=True)))
     answers = [party.box.read(Address(site, Step.MATCH), Matched) for site in sites]
 
     def names(own: int, other: int) -> Pseudonyms:

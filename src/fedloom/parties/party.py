@@ -48,7 +48,7 @@ class Party(Role):
     _remembered: dict[object, Any] = field(default_factory=dict)
     _turn: Turn | None = None
 
-    def forget(self, *functions: Callable[["Party"], object]) -> None:
+    def forget(self, *functions: Callable[[Party], object]) -> None:
         for function in functions:
             self._remembered.pop(function, None)
 
@@ -93,7 +93,7 @@ class Party(Role):
         """0 for regression."""
         return len(self.index.target.classes)
 
-    def folds(self) -> list["Party"]:
+    def folds(self) -> list[Party]:
         """This party in each of the trainings that cross-validate this one."""
         parties = []
         for federation in self.federation.of_folds():
@@ -137,7 +137,7 @@ class Party(Role):
                 f"'{self.box.training}' was opened with: {'; '.join(differences)}. {advice}"
             )
 
-    def adopting_job(self) -> "Party":
+    def adopting_job(self) -> Party:
         """For reading a training: takes from it what its runner or its release decided."""
         if self.box.has(OPENING):
             job = self.opening.job

@@ -28,7 +28,7 @@ class SiteRows:
     held: NDArray[np.bool_]
     digest: str
     notes: tuple[str, ...]
-    groups: Mapping[str, "Cells"] = field(default_factory=dict)  # the columns of `report_by`
+    groups: Mapping[str, Cells] = field(default_factory=dict)  # the columns of `report_by`
     folds: tuple[NDArray[np.bool_], ...] = ()  # in a fold's training, what each fold holds out
 
 
@@ -112,7 +112,7 @@ def site_rows(
 
 def _with_groups(
     federation: Federation, site: str, parts: tuple[str, ...] | None
-) -> tuple[Rows, dict[str, "Cells"], str]:
+) -> tuple[Rows, dict[str, Cells], str]:
     """Also the digest. A column under `ignore` is read if it is reported by, and then set aside."""
     asked, wanted = request(federation, site, parts=parts), federation.report_by
     keys = {spelling.key(name): name for name in wanted}
@@ -142,7 +142,7 @@ def test_rows(federation: Federation, features: Features) -> tuple[Rows, list[st
     return rows.recoded(federation.classes), notes
 
 
-def test_column(federation: Federation, features: Features, column: Column) -> "Cells":
+def test_column(federation: Federation, features: Features, column: Column) -> Cells:
     """Of the same rows, whether or not it is among the `features`."""
     from fedloom.data.tables import TableRows
 

@@ -72,5 +72,5 @@ def read_arrays[H: Frozen](path: str, kind: type[H], what: str) -> tuple[Tensors
         with safetensors.safe_open(path, "np") as file:
             header = kind.model_validate_json((file.metadata() or {}).get(HEADER, ""))
         return safetensors.numpy.load_file(path), header
-    except (OSError, safetensors.SafetensorError, ValidationError):
+    except OSError, safetensors.SafetensorError, ValidationError:
         raise InputError(f"{path} is not {what}.") from None

@@ -22,7 +22,7 @@ def promote(summary: Artifact, alias: str, force: bool, uri: str) -> tuple[bool,
     """Whether the alias points to the summary's model, and the version that it points to."""
     try:
         result = Summary.model_validate_json(Path(summary.path).read_bytes())
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         raise InputError("summary is not the output of that name of a training.") from None
     tracked = result.mlflow
     if tracked is None or tracked.model_uri is None:

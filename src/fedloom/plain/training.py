@@ -107,7 +107,7 @@ def train(
     run.metrics({f"site_{key}/{slug(name)}": value for key, value in figures.items()}, round)
 
 
-def _occurrences(role: Role, ids: "pd.Index[Any]", samples: Artifact | None, rows: int) -> Any:
+def _occurrences(role: Role, ids: pd.Index[Any], samples: Artifact | None, rows: int) -> Any:
     """For each row, how many sites hold its sample."""
     if samples is None:
         return np.ones(rows)
@@ -118,7 +118,7 @@ def _occurrences(role: Role, ids: "pd.Index[Any]", samples: Artifact | None, row
 
 
 def _write_gradients(
-    path: str, network: Network, training: Examples, wanted: Any, ids: "pd.Index[Any]"
+    path: str, network: Network, training: Examples, wanted: Any, ids: pd.Index[Any]
 ) -> None:
     """Always on the site's own labels: corrected ones would feed back into the correction."""
     errors = wanted[:0]

@@ -98,7 +98,7 @@ def read_state(path: str) -> State:
             state: Any = safetensors.torch.load_file(file)
         except safetensors.SafetensorError:
             state = torch.load(file, "cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, ValueError, LookupError, pickle.UnpicklingError):
+    except OSError, RuntimeError, EOFError, ValueError, LookupError, pickle.UnpicklingError:
         state = None
     if isinstance(state, Mapping):
         state = next((state[k] for k in _CHECKPOINT_KEYS if isinstance(state.get(k), dict)), state)

@@ -36,7 +36,7 @@ def given_shares(
         else:
             numbers = (shares or default).items()
             given = SiteWeights(shares={site_name(s): Share(weight=n, trust=1) for s, n in numbers})
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         what = "weights is not the output of weigh_updates"
         raise InputError(f"{what if weights else 'shares needs a number for each site'}.") from None
     counted = {site for site, share in given.shares.items() if share.weight}

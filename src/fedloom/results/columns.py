@@ -37,7 +37,7 @@ def of_model(party: Party, publication: Publication, cut: Cut) -> tuple[ColumnEf
     return tuple(sorted(found, key=lambda column: -column.importance)[:_MOST_COLUMNS])
 
 
-def _effects(party: Party, piece: Piece, pieces: Sequence[Piece]) -> "Effects | None":
+def _effects(party: Party, piece: Piece, pieces: Sequence[Piece]) -> Effects | None:
     from fedloom.models.reasons import effects
 
     target, kind = party.index.target, "trees" if party.index.family == "trees" else piece.spec.type

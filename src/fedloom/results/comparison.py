@@ -113,7 +113,7 @@ def _folders(path: Path) -> list[Path]:
 def _summary(folder: Path) -> Summary:
     try:
         return Summary.model_validate_json((folder / _SUMMARY).read_bytes())
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         raise InputError(f"{folder / _SUMMARY} is damaged, or is from a later fedloom.") from None
 
 

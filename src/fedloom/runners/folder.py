@@ -50,7 +50,7 @@ class EmbeddedRun:
         party.own_keys = self.key_folder == self.folder / "keys"
         return party
 
-    def trainings(self) -> Iterator["EmbeddedRun"]:
+    def trainings(self) -> Iterator[EmbeddedRun]:
         """Those of its folds, and then itself."""
         for fold in self.federation.of_folds():
             run = replace(self, federation=fold, training_id=fold_id(self.training_id, fold))

@@ -42,7 +42,7 @@ class Connection:
         self._client: MlflowClient | None = None
 
     @contextlib.contextmanager
-    def session(self) -> Iterator["MlflowClient"]:
+    def session(self) -> Iterator[MlflowClient]:
         """Raises InputError for what the user must correct, and TrackingError for the rest."""
         try:
             first = self._client is None
@@ -58,7 +58,7 @@ class Connection:
             # Not chained: MLflow's text can hold the address with its password.
             raise self._explained(error) from None
 
-    def _open(self) -> "MlflowClient":
+    def _open(self) -> MlflowClient:
         if not _USABLE.match(self.uri):
             raise InputError(
                 f"'{self.shown}' is no MLflow address. Expected a server such as "
@@ -77,7 +77,7 @@ class Connection:
                     raise
                 raise InputError(f"{self.file} cannot be an MLflow store: {error}") from None
 
-    def _probe(self, client: "MlflowClient") -> None:
+    def _probe(self, client: MlflowClient) -> None:
         """Finds an outage in seconds, so that the calls after it can afford to be patient."""
         with library.our_defaults(library.PROBE):
             client.search_experiments(max_results=1)

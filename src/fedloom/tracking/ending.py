@@ -14,14 +14,14 @@ if TYPE_CHECKING:
 _PUBLISHED, _VERSION = "fedloom.published_at", "fedloom.model_version"
 
 
-def is_logged(run: "Run", history: History) -> bool:
+def is_logged(run: Run, history: History) -> bool:
     """A stop is published again when the test set changes."""
     at = history.published_at
     return len(history.entries) in run.stops and float(run.tags.get(_PUBLISHED, 0)) >= (at or 0)
 
 
 def log_result(
-    run: "Run", history: History, summary: Summary, pages: Mapping[str, str], model_id: str | None
+    run: Run, history: History, summary: Summary, pages: Mapping[str, str], model_id: str | None
 ) -> None:
     if run.recorded and run.recorded[0] > summary.rounds:
         return  # the training has been resumed since

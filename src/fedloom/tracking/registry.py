@@ -62,7 +62,7 @@ def download(uri: str, settings: Mlflow, into: Path) -> tuple[Path, str] | None:
         return Path(folder), by_version
 
 
-def find(client: "MlflowClient", name: str, run: "Run", hash: str) -> "ModelVersion | None":
+def find(client: MlflowClient, name: str, run: Run, hash: str) -> ModelVersion | None:
     """Of twins made in a race, the first stays."""
     twins = sorted(
         (
@@ -78,7 +78,7 @@ def find(client: "MlflowClient", name: str, run: "Run", hash: str) -> "ModelVers
     return twins[0] if twins else None
 
 
-def same_as(client: "MlflowClient", name: str, summary: Summary) -> "ModelVersion | None":
+def same_as(client: MlflowClient, name: str, summary: Summary) -> ModelVersion | None:
     """The first version that is this model, whichever run made it."""
     versions = client.search_model_versions(
         "name = " + (f'"{name}"' if "'" in name else f"'{name}'")
@@ -87,7 +87,7 @@ def same_as(client: "MlflowClient", name: str, summary: Summary) -> "ModelVersio
     return min(twins, key=lambda version: int(version.version), default=None)
 
 
-def _is_model(version: "ModelVersion", summary: Summary) -> bool:
+def _is_model(version: ModelVersion, summary: Summary) -> bool:
     known = version.tags.get(_HASH), version.tags.get(_THRESHOLD, "")
     return known == (summary.model_hash, _decision(summary))
 
@@ -97,14 +97,14 @@ def _decision(summary: Summary) -> str:
 
 
 def register(
-    client: "MlflowClient",
+    client: MlflowClient,
     name: str,
-    run: "Run",
+    run: Run,
     summary: Summary,
     source: str,
     model_id: str | None,
     about: str,
-) -> "ModelVersion":
+) -> ModelVersion:
     hash = summary.model_hash or ""
     tags = {_HASH: hash} | ({_THRESHOLD: _decision(summary)} if summary.cut else {})
     if summary.privacy.epsilon:
@@ -119,8 +119,8 @@ def register(
 
 
 def promote(
-    client: "MlflowClient",
-    version: "ModelVersion",
+    client: MlflowClient,
+    version: ModelVersion,
     settings: Mlflow,
     summary: Summary,
     *,
@@ -150,20 +150,18 @@ def promote(
     return f"@{alias} {f'stays at {holder.uri}' if holder else 'is not set'}: {reason}."
 
 
-def hash_of(version: "ModelVersion") -> str | None:
+def hash_of(version: ModelVersion) -> str | None:
     """None if fedloom did not register it."""
     return dict[str, str](version.tags).get(_HASH)
 
 
-def holder_of(client: "MlflowClient", name: str, alias: str) -> str | None:
+def holder_of(client: MlflowClient, name: str, alias: str) -> str | None:
     with tolerating(_MISSING, "INVALID_PARAMETER_VALUE"):  # registries differ
         return str(client.get_model_version_by_alias(name, alias).version)
     return None
 
 
-def _resolve(
-    client: "MlflowClient", name: str, version: str | None, alias: str | None
-) -> str | None:
+def _resolve(client: MlflowClient, name: str, version: str | None, alias: str | None) -> str | None:
     try:
         model = client.get_registered_model(name)
     except Exception as error:

@@ -66,7 +66,7 @@ class Tracker:
         if summary is None:
             raise TrackingError("The training has no result to publish yet.")
 
-        def finish(client: "MlflowClient", run: "Run") -> Tracked:
+        def finish(client: MlflowClient, run: Run) -> Tracked:
             tracked, model_id = self._register(client, run, history, summary, folder / "model")
             complete = summary.model_copy(update={"mlflow": tracked})
             pages = report.pages(history, complete)
@@ -78,7 +78,7 @@ class Tracker:
         return self._update(history, finish)
 
     def fail(self, history: History, reason: str, status: str = "FAILED") -> None:
-        def mark(_: "MlflowClient", run: "Run") -> None:
+        def mark(_: MlflowClient, run: Run) -> None:
             run.log(tags=describing.failure(status, reason, len(history.entries)))
             run.end(status, time.time())
 
@@ -144,8 +144,8 @@ class Tracker:
         except InputError as error:
             raise TrackingError(error.public) from None
 
-    def _update[T](self, history: History, finish: "Callable[[MlflowClient, Run], T]") -> T:
-        def attempt(client: "MlflowClient") -> T:
+    def _update[T](self, history: History, finish: Callable[[MlflowClient, Run], T]) -> T:
+        def attempt(client: MlflowClient) -> T:
             # After a failure, MLflow is asked again what it holds.
             run = self._runs.pop(history.opening.nonce, None) or self._open_run(client, history)
             self._log_rounds(run, history)
@@ -164,7 +164,7 @@ class Tracker:
         except InputError as error:
             raise TrackingError(error.public) from None
 
-    def _find_experiment(self, client: "MlflowClient") -> str | None:
+    def _find_experiment(self, client: MlflowClient) -> str | None:
         experiment = client.get_experiment_by_name(self._experiment)
         if experiment and experiment.lifecycle_stage != "active":
             raise InputError(
@@ -174,7 +174,7 @@ class Tracker:
             )
         return str(experiment.experiment_id) if experiment else None
 
-    def _runs_of(self, client: "MlflowClient", training_id: str) -> list["StoredRun"]:
+    def _runs_of(self, client: MlflowClient, training_id: str) -> list[StoredRun]:
         """With deleted runs, which would otherwise be made again."""
         from mlflow.entities import ViewType
 
@@ -186,8 +186,8 @@ class Tracker:
         return [run for run in found if run.data.tags[_TRAINING] == training_id]
 
     def _bare_run(
-        self, client: "MlflowClient", training_id: str, origin: Mapping[str, str]
-    ) -> "StoredRun":
+        self, client: MlflowClient, training_id: str, origin: Mapping[str, str]
+    ) -> StoredRun:
         """For a training that failed before its model was chosen."""
         tags = {**origin, _TRAINING: training_id, "mlflow.source.name": "fedloom"}
         name = f"set-up-{training_id[:16]}"
@@ -196,7 +196,7 @@ class Tracker:
         )
         return run
 
-    def _ensure_experiment(self, client: "MlflowClient") -> str:
+    def _ensure_experiment(self, client: MlflowClient) -> str:
         while (experiment := self._find_experiment(client)) is None:
             # Beside the store; MLflow would take whatever folder the process is in.
             file = self._connection.file
@@ -206,7 +206,7 @@ class Tracker:
                 client.create_experiment(self._experiment, place, tags)
         return experiment
 
-    def _open_run(self, client: "MlflowClient", history: History) -> "Run":
+    def _open_run(self, client: MlflowClient, history: History) -> Run:
         from fedloom.tracking.run import Run
 
         run = Run.ensure(client, self._ensure_experiment(client), history)
@@ -214,7 +214,7 @@ class Tracker:
             run.log(figures.of_round(history, 0))
         return run
 
-    def _log_rounds(self, run: "Run", history: History) -> None:
+    def _log_rounds(self, run: Run, history: History) -> None:
         done, hash = run.recorded or (0, "")
         if 0 < done <= len(history.entries) and history.entries[done - 1].hash != hash:
             raise TrackingError(
@@ -238,7 +238,7 @@ class Tracker:
         run.log_rounds(points, new[-1], history.entries[-1].hash)
 
     def _register(
-        self, client: "MlflowClient", run: "Run", history: History, summary: Summary, model: Path
+        self, client: MlflowClient, run: Run, history: History, summary: Summary, model: Path
     ) -> tuple[Tracked, str | None]:
         """Also the ID of its logged model."""
         from fedloom.tracking import logged
@@ -269,7 +269,7 @@ class Tracker:
             run, model_uri=uri, alias=alias if holds else None, alias_note=note, **left
         ), model_id
 
-    def _tracked(self, run: "Run", **of_model: Any) -> Tracked:
+    def _tracked(self, run: Run, **of_model: Any) -> Tracked:
         return Tracked(
             run_id=run.id,
             tracking_uri=self._connection.shown,

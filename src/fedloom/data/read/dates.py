@@ -66,7 +66,7 @@ def _by_parts(parts: pa.StructArray) -> tuple[Mask, dict[str, Floats]]:
     return fits, {order: (start[codes] + seconds) / 86_400 for order, start in midnights}
 
 
-def _seconds(written: "pd.Series[str]", layouts: Sequence[str]) -> Floats:
+def _seconds(written: pd.Series[str], layouts: Sequence[str]) -> Floats:
     """Since 1970, by the first layout that fits."""
     seconds = np.full(len(written), np.nan)
     for layout in layouts:

@@ -38,7 +38,7 @@ def _of_bytes(content: bytes, request: Request, where: str) -> Grid:
     if content.startswith(b"\x1f\x8b"):
         try:
             content = gzip.decompress(content)
-        except (OSError, EOFError, zlib.error):
+        except OSError, EOFError, zlib.error:
             raise InputError(f"{where}: the gzip file is damaged or cut short.") from None
     if content.startswith(b"PAR1\x15") or (content[:4] == b"PAR1" == content[-4:]):
         return _of_parquet(content, request, where)

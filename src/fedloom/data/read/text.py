@@ -99,7 +99,7 @@ def whole(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
 def of_series(series: Any) -> pa.Array:
     try:
         return whole(pa.array(series, from_pandas=True))
-    except (pa.ArrowException, OverflowError, TypeError):  # cells of several types
+    except pa.ArrowException, OverflowError, TypeError:  # cells of several types
         return of_objects(series.astype(object).where(series.notna(), None).tolist())
 
 

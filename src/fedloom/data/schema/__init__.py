@@ -141,6 +141,6 @@ class Target(Frozen):
         found = metrics([(tally, 1.0)], self.deviation)
         return self.shaped.figures(np.array(tally.totals)) | found if self.shaped else found
 
-    def rescaling(self, to: "Target") -> tuple[float, float]:
+    def rescaling(self, to: Target) -> tuple[float, float]:
         """The factor and the shift that turn its standardised values into those of `to`."""
         return self.deviation / to.deviation, (self.mean - to.mean) / to.deviation

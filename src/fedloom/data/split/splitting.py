@@ -149,7 +149,7 @@ def _add_ids(table: pd.DataFrame) -> str:
     return name
 
 
-def _by_value(cells: "pd.Series[Any]", kept: Indices, labelled: Mask, notes: list[str]) -> Groups:
+def _by_value(cells: pd.Series[Any], kept: Indices, labelled: Mask, notes: list[str]) -> Groups:
     written = cells.iloc[kept]
     codes, values = pd.factorize(written.map(value_key), sort=True)
     if len(values) > limits.MAX_SITES:

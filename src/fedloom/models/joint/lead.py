@@ -32,11 +32,11 @@ class Cases:
         found: Mask = np.any([self.routed, *(x.present for x in self.partners.values())], axis=0)
         return found
 
-    def take(self, rows: Array) -> "Cases":
+    def take(self, rows: Array) -> Cases:
         partners = {site: given.take(rows) for site, given in self.partners.items()}
         return Cases(self.inputs[rows], self.values[:, rows], partners, self.routed[rows])
 
-    def alone(self) -> "Cases":
+    def alone(self) -> Cases:
         return Cases(self.inputs, self.values, {}, np.zeros_like(self.routed))
 
 

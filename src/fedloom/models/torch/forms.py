@@ -88,6 +88,6 @@ def _shaken(again: Callable[[], Tensor], module: nn.Module) -> Iterator[Tensor]:
         try:
             with replaced(noisy + copies(module.buffers())), torch.random.fork_rng(devices=[]):
                 outputs = again()
-        except (RuntimeError, ValueError, IndexError):  # such as a matrix with no inverse
+        except RuntimeError, ValueError, IndexError:  # such as a matrix with no inverse
             continue
         yield outputs

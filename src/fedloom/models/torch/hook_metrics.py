@@ -109,6 +109,6 @@ def _named(returned: Any) -> Iterator[tuple[str, list[float]]]:
         parts = value if isinstance(value, tuple | list) and len(value) == 2 else [value]
         try:
             numbers = [float(part) for part in parts]
-        except (TypeError, ValueError, RuntimeError):
+        except TypeError, ValueError, RuntimeError:
             raise InputError(f"{form} '{name}' is neither.") from None
         yield slug(name), numbers

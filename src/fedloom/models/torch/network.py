@@ -1,7 +1,6 @@
 """A torch module seen as fedloom needs it: one vector of weights, scores, and a loss."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fedloom.config import hooks
 from fedloom.data.schema import Target
 from fedloom.errors import InputError
 from fedloom.exchange.messages import Layout, TensorShape
@@ -205,7 +205,7 @@ class Network:
 
     def _takes(self, /, *arguments: Any, **keywords: Any) -> bool:
         try:
-            inspect.signature(self.module.forward).bind(*arguments, **keywords)
+            hooks.signature(self.module.forward).bind(*arguments, **keywords)
         except TypeError:
             return False
         except ValueError:  # compiled code has no signature

@@ -136,5 +136,5 @@ def _frozen(folder: Path, name: str) -> dict[str, torch.Tensor]:
     file = card.frozen_file(folder, name)
     try:
         return safetensors.torch.load_file(file)
-    except (OSError, safetensors.SafetensorError):
+    except OSError, safetensors.SafetensorError:
         raise InputError(f"{file} is missing or damaged.") from None

@@ -125,9 +125,7 @@ class Forest:
                 scores[start : start + BLOCK] += self.values_at(nodes)
         return scores
 
-    def split(
-        self, leaves: Ints, columns: Ints, rights: NDArray[np.bool_]
-    ) -> tuple["Forest", Ints]:
+    def split(self, leaves: Ints, columns: Ints, rights: NDArray[np.bool_]) -> tuple[Forest, Ints]:
         """With these leaves split, in rising order. Each child has its parent's values.
 
         Also each leaf's source: twice its former place in `values`, plus 1 for a right child.
@@ -154,7 +152,7 @@ class Forest:
             values=self.values[sources // 2],
         ), sources
 
-    def planted(self, count: int) -> "Forest":
+    def planted(self, count: int) -> Forest:
         return replace(
             self,
             sizes=np.pad(self.sizes, (0, count), constant_values=1),
@@ -162,7 +160,7 @@ class Forest:
             values=np.pad(self.values, ((0, count), (0, 0))),
         )
 
-    def unplanted(self) -> "Forest":
+    def unplanted(self) -> Forest:
         """Without the last trees, as far as they are bare roots with no value."""
         count = 0
         while (

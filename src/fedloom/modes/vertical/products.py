@@ -59,7 +59,7 @@ def ask(party: Party, draft: Draft, round: int, partner: str, residuals: Array) 
         replies = encrypted.replies(basis, pairing.width, bounded, deviation, key)
         try:
             draft.attach_slices(payload_for(partner, "products"), [partner], _framed(replies))
-        except (RuntimeError, ValueError):
+        except RuntimeError, ValueError:
             raise letter.malformed("its rows are not ciphertexts of the agreed kind") from None
         return
     noise = rotation.normal(key, pairing.width * bounded.shape[1]).reshape(pairing.width, -1)

@@ -64,7 +64,7 @@ def _values(
 
 
 @functools.cache
-def templates() -> "Environment":
+def templates() -> Environment:
     """Loads the drawing library too, so that a caller can have it done while sites train."""
     import jinja2
 

@@ -1,6 +1,5 @@
 """Lines a model's outputs up with targets that have a shape, and gives each task's loss."""
 
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fedloom.config import hooks
 from fedloom.methods.tasks import VOID, Shaped, ShapedTask
 from fedloom.models.torch.forms import OutputForm
 
@@ -70,7 +70,7 @@ def calling(loss: Callable[..., Any]) -> Callable[[Any, Any], Tensor]:
 
 def ignores_targets(loss: Callable[..., Any]) -> bool:
     try:
-        inspect.signature(loss).bind(None, None)
+        hooks.signature(loss).bind(None, None)
     except TypeError:
         return True
     except ValueError:  # compiled code has no signature
