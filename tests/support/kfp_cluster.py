@@ -157,5 +157,5 @@ class Training:
     def remove(self):
         for kind in ("scheduledworkflows", "workflows"):
             if names := [item["metadata"]["name"] for item in self.objects(kind)]:
-                kubectl("delete", kind, *names, "--wait=false")
+                kubectl("delete", kind, *names, "--wait=false", "--ignore-not-found")
         kubectl("delete", "secrets", f"--selector=fedloom/check={self.name}", "--wait=false")
