@@ -194,7 +194,7 @@ class Deployment:
         return tasks[0]
 
     def _retry(self, tasks: Tasks) -> None:
-        """Whether a killed container is retried is the backend's choice: KFP 2.17 does not."""
+        """Whether a killed container is retried is the backend's choice: stock KFP does not."""
         for task in tasks:
             task.set_retry(LIVES, backoff_max_duration=f"{self.time_limit}s")
 
