@@ -20,7 +20,7 @@ def describe(party: Party) -> Iterator[str]:
     turn = party.turn()
     if turn.stop and party.box.has(Address(COORDINATOR, Step.PUBLISH, turn.round)):
         summary = delivery.summary_of(party, turn.round)
-        yield f"Finished after {summary.rounds} rounds. Round {summary.best_round} is the best."
+        yield f"Finished after {summary.rounds} rounds. Round {summary.best_round} is published."
     else:
         yield from _pending(party, turn)
     done = turn.rounds_done
