@@ -1,4 +1,5 @@
 import functools
+import gc
 import inspect
 import os
 
@@ -16,6 +17,7 @@ pytest_plugins = [
 collect_ignore = [] if "FEDLOOM_DATA" in os.environ else ["public"]
 
 threads.use(1)  # as every runner does; results and test times both depend on it
+gc.set_threshold(100_000)  # with torch, MLflow and KFP loaded, each full collection is slow
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # KFP calls inspect.stack() for each setting of each task. For a frame with no file, such as an
 # xdist worker's, that would search all modules each time: seconds for one pipeline.

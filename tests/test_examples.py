@@ -62,6 +62,7 @@ def test_hybrid(here):
     assert summary["metrics"]["validation"]["auc"] > 0.95
 
 
+@pytest.mark.integration
 def test_cnn_with_batch_norm_finds_the_mislabelled_site_and_loads_elsewhere(here):
     assert_finds_site_d(follow("docs/own-models.md", "cnn", here))
     shutil.move("examples/cnn/test.npz", here)

@@ -58,7 +58,13 @@ def travelling(spec):
 
 
 @pytest.mark.parametrize("runner", Runner)
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "horizontal",
+        *(pytest.param(x, marks=pytest.mark.integration) for x in ("vertical", "hybrid")),
+    ],
+)
 def test_ten_sites_compile_small_with_no_cache_and_no_key(mode, runner):
     sites = {f"site-{n}": {"data": f"s3://site-{n}/loans/"} for n in range(10)}
     spec, _ = compiled(MODES[mode] | {"sites": sites, "rounds": 5}, runner=runner)

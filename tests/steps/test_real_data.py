@@ -65,7 +65,12 @@ def trained(make, folder, seed, inverted=None):
 
 
 @pytest.mark.parametrize(
-    ("make", "metric"), [(hospitals, "accuracy"), (vineyards, "accuracy"), (clinics, "r2")]
+    ("make", "metric"),
+    [
+        (hospitals, "accuracy"),
+        pytest.param(vineyards, "accuracy", marks=pytest.mark.integration),
+        (clinics, "r2"),
+    ],
 )
 def test_uneven_sites_come_close_to_pooled_and_keep_their_trust(tmp_path, make, metric):
     gaps = []
