@@ -40,7 +40,7 @@ LABEL_FAULTS: dict[str, Change] = {
 UPDATE_FAULTS: dict[str, Change] = {
     "-4 x update": lambda d, rng: -4 * d,
     "10 x update": lambda d, rng: 10 * d,
-    "noise for an update": lambda d, rng: rng.normal(0, np.sqrt(np.mean(d**2)), len(d)),
+    "noise for an update": lambda d, rng: rng.normal(0, float(np.mean(d**2)) ** 0.5, len(d)),
     "empty update": lambda d, rng: 0 * d,
 }
 

@@ -54,7 +54,7 @@ def index(tmp_path_factory):
     """Laid out as PyPI and PyTorch's index are. The latter has copies of other packages too."""
     folder = tmp_path_factory.mktemp("index")
     write_wheel(folder / "usual/torch", "torch", "2.0", "cuda", "sympy")
-    for name in ("cuda", "sympy", "boto3"):
+    for name in ("cuda", "sympy", "boto3", "setuptools"):
         write_wheel(folder / "usual" / name, name, "1.0")
     write_wheel(folder / "whl/cpu/torch", "torch", "2.0+cpu", "sympy")
     write_wheel(folder / "whl/cpu/torch", "torch", "2.1+cpu", "sympy")
@@ -65,7 +65,7 @@ def index(tmp_path_factory):
 
 @pytest.fixture
 def project(tmp_path):
-    for name in ("Makefile", "Dockerfile"):
+    for name in ("Makefile", "Dockerfile", ".python-version"):
         shutil.copy(ROOT / name, tmp_path)
     (tmp_path / "pyproject.toml").write_text(PYPROJECT)
     (tmp_path / "backend.py").write_text(BACKEND)

@@ -64,7 +64,9 @@ def of_recalls(correct: Array, support: Array) -> Interval:
     """Of their mean over the classes, from each one's own interval, as Newcombe does it."""
     shares, support = correct[support > 0] / support[support > 0], support[support > 0]
     ends = np.array([of_share(*each) for each in zip(shares, support, strict=True)])
-    below, above = np.linalg.norm(ends - shares[:, None], axis=0) / len(shares)
+    reaches: Array = ends - shares[:, None]
+    lengths: Array = np.linalg.norm(reaches, axis=0)
+    below, above = lengths / len(shares)
     return float(shares.mean() - below), float(shares.mean() + above)
 
 

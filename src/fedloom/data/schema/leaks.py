@@ -67,7 +67,11 @@ class LabelProbe:
     def is_told_by(self, cells: NDArray[Any], *, ordered: bool) -> bool | None:
         """`cells` are those of `rows`. None where the labels vary too little to tell."""
         order = np.argsort(cells, kind="stable")
-        steps = np.diff(self.labels[order])[slice(None) if ordered else np.diff(cells[order]) == 0]
+        labels, cells = self.labels[order], cells[order]
+        steps: NDArray[Any] = np.diff(labels)
+        if not ordered:
+            gaps: NDArray[Any] = np.diff(cells)
+            steps = steps[gaps == 0]
         if len(steps) * min(self.by_chance, 1) < 2 * limits.MIN_ROWS:
             return None
         if not self.is_class:

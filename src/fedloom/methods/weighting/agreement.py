@@ -84,9 +84,10 @@ def measure(profiles: Profiles, panel: np.ndarray, *, leave_out: bool = True) ->
     judged = signal > TINY
     unit = np.where(judged, signal, np.inf)
     variance = profiles.variance_along(view.axes) * (profiles.noise + view.blur)
+    along: np.ndarray = np.vecdot(own, view.axes)
     return Agreement(
         judged=judged,
-        score=np.vecdot(view.weights, np.vecdot(own, view.axes)) / unit,
+        score=np.vecdot(view.weights, along) / unit,
         error=np.sqrt(np.vecdot(view.weights**2, variance)) / unit,
         contrast=_contrast(profiles, view, own),
         strangeness=(_beside_classes(profiles, view, own) + _between_classes(profiles, view, own))
@@ -122,7 +123,8 @@ def _beside_classes(profiles: Profiles, view: Consensus, own: np.ndarray) -> np.
     rest = (place - mix @ view.axes)[:, 0]
     within = np.vecdot(inverse @ profiles.covariance, view.axes).sum(axis=1)
     noise = np.vecdot(view.weights**2, profiles.noise)
-    noise += np.vecdot(np.minimum(mix[:, 0] ** 2, 1), view.blur)
+    squares: np.ndarray = mix[:, 0] ** 2
+    noise += np.vecdot(squares.clip(max=1), view.blur)
     chance = noise * (np.trace(profiles.covariance) - within)
     beside = np.maximum(np.vecdot(rest, rest) - chance, 0)
     # Many classes in few features leave no room beside them, so there any shift has to count.

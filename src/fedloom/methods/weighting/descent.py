@@ -63,7 +63,8 @@ def _marks(round: Round, overlong: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if usual_together > usual_downhill / 2:
         marks = np.maximum(marks, together / (min(clear, max(usual_together, clear / 2)) / 2))
     # What two samples of rows share is the slope of the site's loss; the rest is their noise.
-    slopes = np.sqrt(np.maximum(np.vecdot(first, second), 0))
+    shared: np.ndarray = np.vecdot(first, second)
+    slopes = np.sqrt(shared.clip(0))
     stakes = np.interp(slopes * np.median(round.norms[round.present]), _STAKE, (0, 1))
     clarity = np.interp(max(usual_downhill, usual_together), (clear / 2, clear), (0, 1))
     return np.clip(marks, -1, 1), clarity * np.maximum(stakes, overlong)

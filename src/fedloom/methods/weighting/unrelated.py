@@ -51,7 +51,8 @@ def _separation(profiles: Profiles, panel: np.ndarray) -> tuple[np.ndarray, np.n
     axes = view.axes - weights[:, None] @ view.axes
     directions = axes @ _precision(profiles)
     unit = np.vecdot(weights, np.vecdot(axes, directions)) + TINY
-    slope = np.vecdot(weights, np.vecdot(profiles.means - view.centre, directions)) / unit
+    along: np.ndarray = np.vecdot(profiles.means - view.centre, directions)
+    slope = np.vecdot(weights, along) / unit
     variance = np.vecdot(weights**2, profiles.variance_along(directions) * profiles.noise)
     own = directions @ profiles.scatter.mT
     pooled = np.vecdot(weights, np.vecdot(directions @ profiles.covariance, directions))

@@ -45,13 +45,11 @@ def values(encoded: Array, features: Features) -> Array:
     if not features.columns:
         return encoded.T
     starts = np.cumsum([0, *(column.width for column in features.columns)])
-    return np.array(
-        [
-            encoded[:, at : at + n] @ np.arange(1, n + 1) if n else encoded[:, at]
-            for at, n in zip(starts, categories(features), strict=False)
-        ],
-        np.float32,
-    )
+    columns = [
+        encoded[:, at : at + n] @ np.arange(1, n + 1) if n else encoded[:, at]
+        for at, n in zip(starts.tolist(), categories(features), strict=False)
+    ]
+    return np.array(columns, np.float32)
 
 
 def categories(features: Features) -> list[int]:

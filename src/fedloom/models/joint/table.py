@@ -106,7 +106,8 @@ class JointScore:
     def _fraction(self, site: str) -> Array:
         held = {name: self.weights[name] * x.present[:, None] for name, x in self.scores.items()}
         total = sum(held.values(), np.zeros((self.count, 1)))
-        fraction: Array = held.get(site, 0.0) / np.where(total > 0, total, 1)
+        divisor: Array = np.where(total > 0, total, 1)
+        fraction: Array = held.get(site, 0.0) / divisor
         return fraction
 
     def _shares(self) -> dict[str, Array]:
