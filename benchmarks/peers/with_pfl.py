@@ -1,5 +1,6 @@
 """pfl's FedAvg. Each worker runs this module, and simulates its share of the sites."""
 
+import asyncio
 import dataclasses
 import os
 
@@ -45,6 +46,7 @@ network.loss = network.metrics = None  # required, and unused with the shared ep
 # Sites are dealt to the workers in turn, so this order balances them.
 by_size = get_user_sampler("minimize_reuse", sorted(range(SITES), key=job.size))
 sites = FederatedDataset.from_slices({site: job.rows(site) for site in range(SITES)}, by_size)
+asyncio.set_event_loop(asyncio.new_event_loop())  # pfl expects one, and Python 3.14 makes none
 SharedEpoch().run(
     algorithm_params=NNAlgorithmParams(
         central_num_iterations=job.rounds,
