@@ -41,10 +41,12 @@ def train(party: Party, turn: Turn, draft: Draft) -> Upload:
     else:
         part, cases = _alone(party), cases.alone()
     if turn.round <= ASKS:
-        # Of the linear model: trees would leave little of the residuals on the rows that grew them.
-        predicted = metrics.predictions(part.linear(cases) + others, party.classes)
-        if party.classes and not last:  # so may the fallback, and the noise would drown the rest
+        # A close fit leaves little of the residuals, and the noise drowns the rest. So the first
+        # ask about classes is of the labels alone, and the others of the linear model, not trees.
+        if party.classes and not last:
             predicted = labels.targets[labels.training].mean(axis=0)
+        else:
+            predicted = metrics.predictions(part.linear(cases) + others, party.classes)
         residuals = np.where(labels.training[:, None], labels.targets - predicted, 0)
         for partner in party.index.partners:
             rows = hidden.common_rows(party, partner)
